@@ -1,0 +1,1 @@
+"""The client library, the commands and client setup."""

@@ -1,0 +1,1 @@
+"""From a client's events to stored turns."""

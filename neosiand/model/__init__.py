@@ -1,0 +1,1 @@
+"""Names, documents, turns and messages. No I/O."""

@@ -1,0 +1,1 @@
+"""The gate that stands before the disk: secrets, private spans and excluded projects."""

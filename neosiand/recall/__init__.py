@@ -1,0 +1,1 @@
+"""Reading the past: search, start context, sessions and the ledger."""

@@ -1,0 +1,1 @@
+"""One store interface, and the backends behind it."""

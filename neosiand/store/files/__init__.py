@@ -1,0 +1,1 @@
+"""The store as Markdown and JSON Lines files, in format 1."""
