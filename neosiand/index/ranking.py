@@ -1,0 +1,194 @@
+"""BM25 over the text index, reading a bounded number of postings.
+
+A term has one posting list for "anywhere in the entry" and one for each of "at least 1, 2 and 4 times in
+its prose". Short lists are read whole. Of a long list only the newest postings are read, and then those
+that it shares with the rare terms or with all the other terms.
+"""
+
+import json
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+from math import log
+
+import apsw
+import msgspec
+
+from neosiand.index.terms import query_terms
+
+PROSE_MARKS = {1: "^1", 2: "^2", 4: "^4"}
+"""The suffix of a term that occurs at least this often in the prose."""
+
+MOST_TERMS = 32
+POSTINGS = 12_000
+"""Shared among a query's terms: how far each one's lists are read."""
+_LONGEST_READ = 3000
+_FINALISTS = 200
+_K1, _B = 1.2, 0.5
+_BULK_FREQUENCY = 0.35
+_ALL = (-(2**63), 2**63 - 1)
+_IN_GROUPS = "(:groups IS NULL OR +grp IN (SELECT value FROM json_each(:groups)))"
+
+
+@dataclass(slots=True)
+class _Postings:
+    """The known entries of one list. All from `horizon` up are known; None means that the list is whole."""
+
+    token: str
+    frequency: float
+    entries: set[int]
+    horizon: int | None
+
+
+@dataclass(slots=True)
+class _Term:
+    weight: float
+    entries: float
+    lists: list[_Postings]
+    """Anywhere first, then the prose lists; each is a subset of the one before."""
+
+
+def quoted(term: str) -> str:
+    """A term as an FTS5 string. No term holds a quote."""
+    return f'"{term}"'
+
+
+def matching(
+    db: apsw.Connection, expression: str, groups: str | None = None, limit: int = -1, span: tuple[int, int] = _ALL
+) -> list[int]:
+    """The newest entries within `span` that match. `groups` is a JSON array."""
+    join = "" if groups is None else f"CROSS JOIN text_entries ON entry = text_terms.rowid AND {_IN_GROUPS}"
+    found = db.execute(
+        f"""SELECT group_concat(id) FROM (
+            SELECT text_terms.rowid AS id FROM text_terms {join}
+            WHERE text_terms MATCH :expression AND text_terms.rowid BETWEEN :low AND :high
+            ORDER BY text_terms.rowid DESC LIMIT :limit)""",
+        {"expression": expression, "groups": groups, "limit": limit, "low": span[0], "high": span[1]},
+    ).get
+    return msgspec.json.decode(f"[{found or ''}]", type=list[int])
+
+
+def ranked(db: apsw.Connection, query: str, groups: Collection[int] | None, limit: int) -> list[tuple[int, float]]:
+    """(entry, score) for entries with any word of the query: best first, and the newer of equals first.
+
+    Only the first `MOST_TERMS` terms count. A query without a letter or digit finds nothing.
+    """
+    weights = list(query_terms(query).items())[:MOST_TERMS]
+    total, prose, bulk, first, last = db.execute(
+        """SELECT entries, prose, bulk, (SELECT min(entry) FROM text_entries), (SELECT max(entry) FROM text_entries)
+        FROM text_totals"""
+    ).get
+    if not weights or not total or limit <= 0:
+        return []
+    depth = max(limit, min(_LONGEST_READ, POSTINGS // len(weights)))
+    terms = []
+    for term, weight in weights:
+        if lists := _read(db, term, depth):
+            entries: float = len(lists[0].entries)
+            if (horizon := lists[0].horizon) is not None:
+                entries = min(total, entries * (last - first + 1) / (last - horizon + 1))
+            terms.append(_Term(weight * log(1 + (total - entries + 0.5) / (entries + 0.5)), entries, lists))
+    terms.sort(key=lambda term: term.entries)
+
+    wanted = None if groups is None else json.dumps(list(groups))
+    if any(term.lists[0].horizon is not None for term in terms):
+        _read_older(db, terms, wanted, limit, depth)
+    scores = [
+        (_score(terms, entry, _norm(prose_size * total, prose), _norm(bulk_size * total, bulk)), entry)
+        for entry, prose_size, bulk_size in _finalists(db, terms, wanted, max(_FINALISTS, 2 * limit))
+    ]
+    return [(entry, score) for score, entry in sorted(scores, reverse=True)[:limit]]
+
+
+def _read(db: apsw.Connection, term: str, depth: int) -> list[_Postings]:
+    lists = []
+    for frequency, mark in {_BULK_FREQUENCY: "", **PROSE_MARKS}.items():
+        token = quoted(term + mark)
+        if not (found := matching(db, token, limit=depth)):
+            break
+        lists.append(_Postings(token, frequency, set(found), min(found) if len(found) == depth else None))
+    return lists
+
+
+def _read_older(db: apsw.Connection, terms: Sequence[_Term], groups: str | None, limit: int, depth: int) -> None:
+    """Add the postings beyond the horizons that could still rank."""
+    low, high = _ALL if groups is None else _span(db, groups)
+    rare: list[_Term] = []
+    for term in terms:
+        if term.lists[0].horizon is None and sum(other.entries for other in rare) + term.entries <= depth:
+            rare.append(term)
+    if seeds := " OR ".join(term.lists[0].token for term in rare):
+        for postings in (postings for term in terms for postings in term.lists):
+            if postings.horizon is not None:
+                span = (low, min(high, postings.horizon))
+                postings.entries.update(matching(db, f"({seeds}) AND {postings.token}", span=span))
+
+    def gather(chosen: Sequence[_Term], level: int) -> int:
+        """Learn the newest entries that are in this list of every chosen term."""
+        if any(len(term.lists) <= level for term in chosen):
+            return 0
+        found = matching(db, " AND ".join(term.lists[level].token for term in chosen), groups, limit, (low, high))
+        for term in chosen:
+            for postings in term.lists[: level + 1]:
+                postings.entries.update(found)
+        return len(found)
+
+    # The commonest terms are let go, half at a time, until enough entries have all the rest.
+    for level in (1, 0):
+        count = len(terms)
+        while count > 1 and gather(terms[:count], level) < limit:
+            count = (count + 1) // 2
+        if count == 1:
+            for term in terms:
+                if term.lists[0].horizon is not None and gather([term], level) >= limit:
+                    break
+
+
+def _span(db: apsw.Connection, groups: str) -> tuple[int, int]:
+    """The first and last entry of the groups, where they are few enough for that to be worth finding."""
+    if groups.count(",") > 300:
+        return _ALL
+    low, high = db.execute(
+        """SELECT min((SELECT min(entry) FROM text_entries WHERE grp = value)),
+            max((SELECT max(entry) FROM text_entries WHERE grp = value)) FROM json_each(?)""",
+        (groups,),
+    ).get
+    return low or 0, high or 0
+
+
+def _finalists(db: apsw.Connection, terms: Sequence[_Term], groups: str | None, count: int) -> apsw.Cursor:
+    """(entry, prose size, bulk size) of the best entries in the groups, had all been of average size."""
+    rough: dict[int, float] = {}
+    so_far = rough.get
+    for term in terms:
+        counted = 0.0
+        for postings in term.lists:
+            gain = term.weight * _saturated(postings.frequency) - counted
+            counted += gain
+            for entry in postings.entries:
+                rough[entry] = so_far(entry, 0.0) + gain
+    best = sorted(sorted(rough, reverse=True), key=rough.__getitem__, reverse=True)
+    return db.execute(
+        f"""SELECT entry, prose, bulk FROM json_each(:best) AS best
+        CROSS JOIN text_entries ON entry = best.value WHERE {_IN_GROUPS} LIMIT :count""",
+        {"best": msgspec.json.encode(best).decode(), "groups": groups, "count": count},
+    )
+
+
+def _score(terms: Sequence[_Term], entry: int, prose_norm: float, bulk_norm: float) -> float:
+    score = 0.0
+    for term in terms:
+        if entry in term.lists[0].entries:
+            frequency = _BULK_FREQUENCY / bulk_norm
+            for postings in term.lists[1:]:
+                if entry in postings.entries:
+                    frequency = postings.frequency / prose_norm
+            score += term.weight * _saturated(frequency)
+    return score
+
+
+def _norm(size: int, average: int) -> float:
+    return 1 - _B + _B * size / max(average, 1)
+
+
+def _saturated(frequency: float) -> float:
+    return frequency * (_K1 + 1) / (frequency + _K1)
