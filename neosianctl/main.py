@@ -1,0 +1,80 @@
+"""`neosianctl`: find the verb, parse its flags, run it, and turn failures into exit codes.
+
+A verb is a function in `neosianctl.commands`. It takes a `Command`, declares its flags, calls `parse` and does
+its work. Its docstring is its help. Only that one module is imported and only that one parser is built.
+"""
+
+import os
+import sys
+
+from neosiand.protocol.errors import Refusal
+from neosianctl.command import Command, UsageError
+from neosianctl.output import emit, warn
+
+# verb: (module, summary)
+VERBS = {
+    "search": ("history", "Find turns, notes and messages"),
+    "sessions": ("history", "List this project's sessions"),
+    "continue": ("history", "Print a session, to carry its work on"),
+    "context": ("history", "Show what a new session would be told"),
+    "audit": ("history", "Show who changed what"),
+    "remind": ("remind", "Set, list and finish reminders"),
+    "capture": ("capture", "Turn recording on or off for this project"),
+    "record": ("capture", "Record one hook event from stdin"),
+    "setup": ("setup", "Connect coding agents"),
+    "status": ("status", "Show the daemon, the clients and anything wrong"),
+    "daemon": ("daemon", "Start, stop or restart the daemon, or show its log"),
+    "index": ("status", "Wait for the search index, or rebuild it"),
+    "demo": ("demo", "See the main job in a throwaway home"),
+    "version": ("status", "Print the version"),
+}
+
+
+def main() -> None:
+    sys.stdout.reconfigure(errors="replace")  # type: ignore[union-attr]
+    try:
+        code = run(sys.argv[1:])
+        sys.stdout.flush()
+    except KeyboardInterrupt:
+        code = 130
+    except BrokenPipeError:
+        code = 0
+    os._exit(code)  # tearing the interpreter down takes a tenth of a command's time
+
+
+def run(arguments: list[str]) -> int:
+    verb = arguments[0] if arguments else "help"
+    if verb in ("help", "--help", "-h"):
+        if arguments[1:]:
+            return run([*arguments[1:], "--help"])
+        print(_overview())
+        return 0
+    verb = "version" if verb == "--version" else verb
+    try:
+        if verb not in VERBS:
+            raise UsageError(f"unknown command {verb!r}", _overview())
+        module = __import__(f"neosianctl.commands.{VERBS[verb][0]}", fromlist=["*"])
+        function = getattr(module, f"do_{verb}")
+        return function(Command(verb, function.__doc__, arguments[1:])) or 0
+    except SystemExit as leaving:  # after --help
+        return int(leaving.code or 0)
+    except UsageError as error:
+        warn(f"{error.usage.rstrip()}\nerror: {error}")
+        failure: dict[str, str | None] = {"error": "usage", "hint": str(error)}
+        code = 2
+    except BrokenPipeError:
+        raise
+    except (Refusal, OSError) as error:
+        hint = error.hint if isinstance(error, Refusal) else None
+        warn(f"error: {error}" + (f"\nhint: {hint}" if hint else ""))
+        failure, code = {"error": str(error), "hint": hint}, 1
+    if "--json" in arguments:
+        emit(failure)
+    return code
+
+
+def _overview() -> str:
+    verbs = "\n".join(f"  {verb:<10}{summary}" for verb, (_, summary) in VERBS.items())
+    return (
+        f"usage: neosianctl COMMAND [--json] [--help]\n\n{verbs}\n\nexample: neosianctl search why did the deploy fail"
+    )

@@ -1,0 +1,62 @@
+"""Tables for a terminal, plain lines for a pipe, one object for --json. Stored text is made inert on the way."""
+
+from __future__ import annotations
+
+import sys
+import time
+
+from neosiand.protocol.text import inert, one_line
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Iterable, Sequence
+
+
+def emit(result: object) -> None:
+    import json
+
+    print(json.dumps(result))
+
+
+def say(text: str) -> None:
+    print(inert(text))
+
+
+def warn(text: str) -> None:
+    print(inert(text), file=sys.stderr, flush=True)
+
+
+def table(headings: Sequence[str], rows: Iterable[Sequence[object]], empty: str) -> None:
+    """The last column takes the width that is left. `empty` goes to stderr, so that a pipe gets only rows."""
+    cells = [["-" if cell is None else one_line(str(cell)) for cell in row] for row in rows]
+    if not cells:
+        warn(empty)
+    elif sys.stdout.isatty():
+        from rich.console import Console  # 40 ms, which only a person waits for
+        from rich.table import Table
+
+        grid = Table(box=None, pad_edge=False, header_style="bold")
+        for heading in headings[:-1]:
+            grid.add_column(heading, overflow="fold", style="cyan" if heading == headings[0] else "dim")
+        grid.add_column(headings[-1], overflow="fold", min_width=24)
+        for row in cells:
+            grid.add_row(*row)
+        Console(markup=False, emoji=False, highlight=False).print(grid)
+    else:
+        print("\n".join("  ".join(row) for row in cells))
+
+
+def when(stamp: str | None) -> str | None:
+    """A stored time: local and short on a terminal, as it is in a pipe."""
+    if stamp is None or not sys.stdout.isatty():
+        return stamp
+    from datetime import datetime
+
+    return time.strftime("%Y-%m-%d %H:%M", time.localtime(datetime.fromisoformat(stamp).timestamp()))
+
+
+def progress(state: dict[str, int]) -> None:
+    """One line that rewrites itself, while the index catches up."""
+    if sys.stderr.isatty():
+        text = f"indexing: {state['pending']:,} to go" if state["pending"] else ""
+        print(f"\r\x1b[K{text}", end="", file=sys.stderr, flush=True)

@@ -1,0 +1,1 @@
+"""Connecting clients and the service manager to this installation."""
