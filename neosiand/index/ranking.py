@@ -101,7 +101,7 @@ def ranked(db: apsw.Connection, query: str, groups: Collection[int] | None, limi
 
 def _read(db: apsw.Connection, term: str, depth: int) -> list[_Postings]:
     lists = []
-    for frequency, mark in {_BULK_FREQUENCY: "", **PROSE_MARKS}.items():
+    for frequency, mark in [(_BULK_FREQUENCY, ""), *PROSE_MARKS.items()]:
         token = quoted(term + mark)
         if not (found := matching(db, token, limit=depth)):
             break

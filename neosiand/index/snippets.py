@@ -2,7 +2,6 @@
 
 import re
 from bisect import bisect_right
-from os.path import commonprefix
 
 from neosiand.index.terms import query_words, stem, unaccented
 
@@ -17,7 +16,7 @@ def snippet(text: str, query: str, *, exact: bool = False, width: int = 160) -> 
     needles = dict.fromkeys(map(_fold, query.split() if exact else _literals(query)), 2.0)
     if not exact:
         for word, weight in query_words(query).items():
-            needles.setdefault(_fold(commonprefix([word, stem(word)]) or word), weight)
+            needles.setdefault(_fold(_root(word)), weight)
         needles.setdefault(_fold(query.strip()), 2.0)
     folded, marks = _fold_with_marks(text)
     at = _best_place(folded, needles, width * 2 // 3)
@@ -41,6 +40,14 @@ def _literals(query: str) -> list[str]:
     """The chunks of a query whose punctuation is not that of a sentence."""
     chunks = (chunk.strip("?!,;\"'`").rstrip(".:") or chunk for chunk in query.split())
     return [chunk for chunk in chunks if _WORDS_APART.search(chunk.replace("'", ""))]
+
+
+def _root(word: str) -> str:
+    """What the forms of a word start with. A stem may end in letters of its own: `copy` gives `copi`."""
+    root = stem(word)
+    while not word.startswith(root):
+        root = root[:-1]
+    return root or word
 
 
 def _fold(text: str) -> str:

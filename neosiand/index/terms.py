@@ -11,7 +11,7 @@ from collections.abc import Iterator
 from itertools import pairwise
 from string import ascii_letters, ascii_lowercase, ascii_uppercase, digits
 
-import Stemmer
+import Stemmer  # type: ignore[import-not-found]
 
 OPAQUE = "^"
 """Stands for text that the vocabulary does not spell out, so that substring search always checks its entry."""
