@@ -121,6 +121,15 @@ def test_old_matches_survive_the_bound_on_postings(db, monkeypatch):
     assert best(db, "green red", [4]) == [4]
 
 
+def test_old_prose_outranks_a_flood_of_new_bulk(db, monkeypatch):
+    monkeypatch.setattr(ranking, "POSTINGS", 40)
+    fill(db, "red red wine", "red red wine", "red tea")
+    with db:
+        for entry in range(4, 600):
+            text.add(db, entry, entry, "other words here", "red")
+    assert best(db, "red", limit=3) == [2, 1, 3]
+
+
 def test_containing_narrows(db):
     fill(db, "getUserById in a/b.py", "the user left", "讨论了部署方案")
     assert text.containing(db, ["serby"], None) == {1}

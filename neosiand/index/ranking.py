@@ -18,10 +18,12 @@ from neosiand.index.terms import query_terms
 PROSE_MARKS = {1: "^1", 2: "^2", 4: "^4"}
 """The suffix of a term that occurs at least this often in the prose."""
 
-MOST_TERMS = 32
-POSTINGS = 12_000
-"""Shared among a query's terms: how far each one's lists are read."""
-_LONGEST_READ = 3000
+MOST_TERMS = 48
+_MOST_FREQUENT_TERMS = 6
+_MOST_SEEDS = 3
+_SAMPLE = 400
+POSTINGS = 9000
+"""Shared among a query's frequent terms: how far each one's lists are read."""
 _FINALISTS = 200
 _K1, _B = 1.2, 0.5
 _BULK_FREQUENCY = 0.35
@@ -44,7 +46,7 @@ class _Term:
     weight: float
     entries: float
     lists: list[_Postings]
-    """Anywhere first, then the prose lists; each is a subset of the one before."""
+    """Anywhere first, then the prose lists by rising frequency."""
 
 
 def quoted(term: str) -> str:
@@ -72,22 +74,13 @@ def ranked(db: apsw.Connection, query: str, groups: Collection[int] | None, limi
 
     Only the first `MOST_TERMS` terms count. A query without a letter or digit finds nothing.
     """
-    weights = list(query_terms(query).items())[:MOST_TERMS]
-    total, prose, bulk, first, last = db.execute(
-        """SELECT entries, prose, bulk, (SELECT min(entry) FROM text_entries), (SELECT max(entry) FROM text_entries)
-        FROM text_totals"""
-    ).get
-    if not weights or not total or limit <= 0:
+    total, prose, bulk = db.execute("SELECT entries, prose, bulk FROM text_totals").get
+    chosen = _choose(db, query, total) if total and limit > 0 else []
+    if not chosen:
         return []
-    depth = max(limit, min(_LONGEST_READ, POSTINGS // len(weights)))
-    terms = []
-    for term, weight in weights:
-        if lists := _read(db, term, depth):
-            entries: float = len(lists[0].entries)
-            if (horizon := lists[0].horizon) is not None:
-                entries = min(total, entries * (last - first + 1) / (last - horizon + 1))
-            terms.append(_Term(weight * log(1 + (total - entries + 0.5) / (entries + 0.5)), entries, lists))
-    terms.sort(key=lambda term: term.entries)
+    frequent = sum(entries >= _SAMPLE for entries, _, _ in chosen)
+    depth = max(limit, POSTINGS // max(frequent, 4))
+    terms = [_Term(weight, entries, lists) for entries, weight, term in chosen if (lists := _read(db, term, depth))]
 
     wanted = None if groups is None else json.dumps(list(groups))
     if any(term.lists[0].horizon is not None for term in terms):
@@ -97,6 +90,21 @@ def ranked(db: apsw.Connection, query: str, groups: Collection[int] | None, limi
         for entry, prose_size, bulk_size in _finalists(db, terms, wanted, max(_FINALISTS, 2 * limit))
     ]
     return [(entry, score) for score, entry in sorted(scores, reverse=True)[:limit]]
+
+
+def _choose(db: apsw.Connection, query: str, total: int) -> list[tuple[float, float, str]]:
+    """(estimated entries, weight, term), rarest first: all the rare terms and the weightiest of the rest."""
+    first, last = db.execute("SELECT (SELECT min(entry) FROM text_entries), max(entry) FROM text_entries").get
+    rare: list[tuple[float, float, str]] = []
+    frequent: list[tuple[float, float, str]] = []
+    for term, weight in list(query_terms(query).items())[:MOST_TERMS]:
+        if sample := matching(db, quoted(term), limit=_SAMPLE):
+            entries: float = len(sample)
+            if entries == _SAMPLE:
+                entries = min(total, entries * (last - first + 1) / (last - min(sample) + 1))
+            weight *= log(1 + (total - entries + 0.5) / (entries + 0.5))
+            (frequent if len(sample) == _SAMPLE else rare).append((entries, weight, term))
+    return sorted(rare + sorted(frequent, key=lambda choice: -choice[1])[:_MOST_FREQUENT_TERMS])
 
 
 def _read(db: apsw.Connection, term: str, depth: int) -> list[_Postings]:
@@ -113,7 +121,7 @@ def _read_older(db: apsw.Connection, terms: Sequence[_Term], groups: str | None,
     """Add the postings beyond the horizons that could still rank."""
     low, high = _ALL if groups is None else _span(db, groups)
     rare: list[_Term] = []
-    for term in terms:
+    for term in terms[:_MOST_SEEDS]:
         if term.lists[0].horizon is None and sum(other.entries for other in rare) + term.entries <= depth:
             rare.append(term)
     if seeds := " OR ".join(term.lists[0].token for term in rare):
@@ -128,8 +136,7 @@ def _read_older(db: apsw.Connection, terms: Sequence[_Term], groups: str | None,
             return 0
         found = matching(db, " AND ".join(term.lists[level].token for term in chosen), groups, limit, (low, high))
         for term in chosen:
-            for postings in term.lists[: level + 1]:
-                postings.entries.update(found)
+            term.lists[level].entries.update(found)
         return len(found)
 
     # The commonest terms are let go, half at a time, until enough entries have all the rest.
@@ -160,12 +167,12 @@ def _finalists(db: apsw.Connection, terms: Sequence[_Term], groups: str | None, 
     rough: dict[int, float] = {}
     so_far = rough.get
     for term in terms:
-        counted = 0.0
-        for postings in term.lists:
-            gain = term.weight * _saturated(postings.frequency) - counted
-            counted += gain
-            for entry in postings.entries:
+        counted: set[int] = set()
+        for postings in reversed(term.lists):
+            gain = term.weight * _saturated(postings.frequency)
+            for entry in postings.entries - counted:
                 rough[entry] = so_far(entry, 0.0) + gain
+            counted |= postings.entries
     best = sorted(sorted(rough, reverse=True), key=rough.__getitem__, reverse=True)
     return db.execute(
         f"""SELECT entry, prose, bulk FROM json_each(:best) AS best
@@ -177,12 +184,11 @@ def _finalists(db: apsw.Connection, terms: Sequence[_Term], groups: str | None, 
 def _score(terms: Sequence[_Term], entry: int, prose_norm: float, bulk_norm: float) -> float:
     score = 0.0
     for term in terms:
-        if entry in term.lists[0].entries:
-            frequency = _BULK_FREQUENCY / bulk_norm
-            for postings in term.lists[1:]:
-                if entry in postings.entries:
-                    frequency = postings.frequency / prose_norm
-            score += term.weight * _saturated(frequency)
+        for postings in reversed(term.lists):
+            if entry in postings.entries:
+                norm = bulk_norm if postings is term.lists[0] else prose_norm
+                score += term.weight * _saturated(postings.frequency / norm)
+                break
     return score
 
 
