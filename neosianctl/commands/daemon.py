@@ -3,11 +3,11 @@
 import json
 from collections import deque
 
-from neosiand.host import disk
-from neosiand.protocol.address import Home
 from neosianctl.command import Command
 from neosianctl.output import emit, say, warn
 from neosianctl.setup import lifecycle, service
+from neosiand.host import disk
+from neosiand.protocol.address import Home
 
 
 def do_daemon(command: Command) -> None:

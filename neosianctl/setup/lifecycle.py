@@ -1,4 +1,4 @@
-"""Starting and stopping the daemon of a home, with or without a service manager."""
+"""Installing, starting and stopping the daemon of a home, with or without a service manager."""
 
 import os
 import time
@@ -8,14 +8,43 @@ from typing import Any
 
 import psutil
 
+from neosianctl.client import START_SECONDS, Client, DaemonDown
+from neosianctl.setup.service import Service
 from neosiand.host import disk
 from neosiand.protocol import launch
 from neosiand.protocol.address import Home
 from neosiand.protocol.errors import Refusal
-from neosianctl.client import START_SECONDS, Client, DaemonDown
-from neosianctl.setup.service import Service
 
 GRACE_SECONDS = 5.0
+
+
+def install(manager: Service, write: bool) -> dict[str, Any]:
+    """Put the daemon under the manager. If that cannot be done, the report's `reason` says why."""
+    if not (reason := manager.obstacle()):
+        files = manager.files()
+        changed = {path: data for path, data in files.items() if disk.read(path) != data}
+        try:
+            if write:
+                _activate(manager, changed)
+            return {"manager": manager.kind, "files": list(files), "changed": bool(changed), "reason": None}
+        except (Refusal, OSError) as error:
+            reason = f"the {manager.kind} service did not start: {error}"
+            with suppress(Refusal):
+                manager.stop()
+            for path in files:  # or `daemon start` would go on trying the service
+                with suppress(OSError):
+                    os.unlink(path)
+    return {"manager": None, "files": [], "changed": False, "reason": reason}
+
+
+def _activate(manager: Service, changed: dict[str, bytes]) -> None:
+    for path, data in changed.items():
+        os.makedirs(os.path.dirname(path), exist_ok=True)
+        disk.replace(path, data)
+    manager.enable()
+    if changed:
+        stop(manager.home, manager)
+    start(manager.home, manager)
 
 
 def start(home: Home, manager: Service | None) -> dict[str, Any]:

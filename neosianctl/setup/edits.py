@@ -1,0 +1,68 @@
+"""One change to one of a client's files, worked out in full before anything is written."""
+
+from __future__ import annotations
+
+import os
+
+from neosiand.host import disk
+
+TYPE_CHECKING = False  # `status` imports this module and cannot afford `typing`
+if TYPE_CHECKING:
+    from collections.abc import Callable
+
+LARGEST_FILE = 16 << 20
+
+
+def read(path: str) -> bytes | None:
+    if os.path.exists(path) and not (os.path.isfile(path) and os.path.getsize(path) <= LARGEST_FILE):
+        raise ValueError(f"it is not a file of at most {LARGEST_FILE >> 20} MiB")
+    return disk.read(path)
+
+
+class Edit:
+    """`change` turns the file's bytes into the wanted ones, or raises ValueError with the reason it will not.
+
+    `fragment` is what a person would then add by hand. `report` holds the `--json` keys particular to the edit.
+    """
+
+    def __init__(self, path: str, change: Callable[[bytes], bytes], fragment: str, report: dict[str, object]) -> None:
+        self.path, self.fragment, self.report = path, fragment, report
+        self.before: bytes | None = None
+        self.after: bytes | None = None
+        self.error: str | None = None
+        self.written = False
+        try:
+            self.before = self.after = read(path)
+            self.after = change(self.before or b"")
+        except (OSError, ValueError) as error:
+            self._refuse(error)
+
+    @property
+    def changed(self) -> bool:
+        return self.after != self.before
+
+    def write(self) -> None:
+        if self.after is None or not self.changed:
+            return
+        try:
+            if read(self.path) != self.before:
+                raise ValueError("another program changed it just now; run setup again")
+            if self.before is not None and not os.stat(self.path).st_mode & 0o222:
+                raise ValueError("it is read-only")
+            disk.replace(self.path, self.after)
+            self.written = True
+        except (OSError, ValueError) as error:
+            self._refuse(error)
+
+    def diff(self) -> str:
+        """No context lines, and no line that only gained a comma: the neighbours of our entries may hold keys."""
+        import difflib
+
+        before, after = (
+            [line.rstrip().removesuffix(",") for line in (data or b"").decode(errors="replace").splitlines()]
+            for data in (self.before, self.after)
+        )
+        return "\n".join(difflib.unified_diff(before, after, self.path, self.path, n=0, lineterm=""))
+
+    def _refuse(self, error: Exception) -> None:
+        self.error = f"{self.path} was left as it is: {error}"

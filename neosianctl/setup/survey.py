@@ -1,0 +1,48 @@
+"""The table of clients, and how each one stands. `status` calls this, so nothing here may import much.
+
+A client is a module with `LABEL`, `usual_directory()`, `edits(home, directory)` and `survey(home, directory)`.
+"""
+
+import os
+
+from neosianctl.setup import claude_code
+from neosiand.protocol.address import Home
+
+CLIENTS = {"claude-code": claude_code}
+
+
+def parse_at(pairs: list[str] | None) -> dict[str, str]:
+    """The values of `--at CLIENT=DIR`. Raises ValueError for a bad one."""
+    at = {}
+    for pair in pairs or ():
+        name, _, folder = pair.partition("=")
+        if name not in CLIENTS or not folder:
+            raise ValueError(f"--at {pair!r} is not CLIENT=DIR, with CLIENT one of {', '.join(CLIENTS)}")
+        at[name] = folder
+    return at
+
+
+def directory(name: str, at: dict[str, str]) -> str:
+    return os.path.abspath(os.path.expanduser(at.get(name) or CLIENTS[name].usual_directory()))
+
+
+def client_rows(home: Home, at: dict[str, str]) -> list[dict[str, object]]:
+    """One row for each client. `problem` is None, or a sentence that names what is wrong and the repair."""
+    rows = []
+    for name, client in CLIENTS.items():
+        folder = directory(name, at)
+        row: dict[str, object] = {
+            "client": name,
+            "label": client.LABEL,
+            "installed": os.path.isdir(folder),
+            "hooks_present": False,
+            "level": None,
+            "hook_files": [],
+            "interpreter": None,
+            "interpreter_resolves": None,
+            "root": None,
+            "searched_directory": folder,
+            "problem": None,
+        }
+        rows.append(row | client.survey(home, folder) if row["installed"] else row)
+    return rows
