@@ -97,7 +97,7 @@ def parse_time(text: str, now: datetime, zone: tzinfo) -> datetime:
     except (ValueError, OverflowError) as error:
         raise _refuse(text, f"is not on the calendar ({error})", _TIME_HINT) from None
     if max(due, other) <= now:
-        hint = f"It is now {now.astimezone(zone):%Y-%m-%d %H:%M %Z}. Give a later time, with the year if it is not this one."
+        hint = f"It is now {now.astimezone(zone):%Y-%m-%d %H:%M %Z}. Give a later time; a date may need its year."
         raise _refuse(text, "is in the past", hint)
     if due != other:
         cause = "repeats" if due < other else "skips"

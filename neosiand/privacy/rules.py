@@ -33,7 +33,7 @@ def _rule(kind: str, cue: str, pattern: str) -> Rule:
     def find(data: bytes) -> Iterator[Span]:
         for match in _compiled(pattern).finditer(data):
             start, end = match.span(match.lastindex)
-            if not is_placeholder(data[start:end]):
+            if not _is_placeholder(data[start:end]):
                 yield start, end, kind
 
     return Rule(cue, find)
@@ -48,13 +48,15 @@ def _after(kind: str, lead: str, rest: str) -> Rule:
 
 
 _PLACEHOLDER = re.compile(
-    rb"""(?x) (?:\[redacted:[a-z-]+\]|\[private\]|\s)*+ | \$[A-Za-z_]\w*+ | \$\d | \$\{.* | \$\(.* | \{\{.* | \#\{.*\}
-    | \{[\w.\[\]()!]*+\} | <[A-Za-z_ -]++> | %\(\w++\)s | %[srvq] | %\w++% | \*++ | \.++ | [xX]{3,}+
-    | (?i:bearer|basic|token)\ (?:\[redacted:[a-z-]+\]|[$<{].*)?"""
+    rb"""(?x) (?:\[redacted:[a-z-]+\]|\[private\]|\s)*+ | \*++ | \.++ | [xX]{3,}+ | [:%s*]{3,}+
+    | \$(?:[A-Z\d_]++|[a-z_]++(?:[A-Z][a-z]{2,}+)*+) | \$[{(].* | \{\{.* | \#\{.*\} | %\w++%
+    | \{[\w.\[\]()!]*+\} | <[A-Za-z_ -]++> | %\(\w++\)s | %[srvq]
+    | (?i:bearer|basic|token)\ (?:\[redacted:[a-z-]+\]|[$<{].*)?
+    | to | and | or | is | for | with | flags? | options? | arguments?  # prose about `--password`"""
 )
 
 
-def is_placeholder(value: bytes) -> bool:
+def _is_placeholder(value: bytes) -> bool:
     """Whether the value only stands for a secret: a variable, a template field, a mask or our own marker."""
     return _PLACEHOLDER.fullmatch(value) is not None
 
@@ -81,7 +83,8 @@ _KEY_BEGIN = "-{4,5} ?BEGIN " + _KEY_LABEL
 _KEY_END = "-{4,5} ?END " + _KEY_LABEL
 _CLOSED_BLOCK = rb"(?s)(?=\r?\n|\\+[rn]|.{0,300}?[A-Za-z0-9+/]{32})(?:(?!----).){0,20000}+" + _KEY_END.encode()
 # The gaps allow for armour headers, and for the line numbers, file names and quotes that tools put around lines.
-_OPEN_BLOCK = rb"""(?sx) (?:.{0,300}?[A-Za-z0-9+/]{40}[A-Za-z0-9+/=]*+ (?:.{1,100}?[A-Za-z0-9+/]{60}[A-Za-z0-9+/=]*+)*+)?+
+_OPEN_BLOCK = rb"""(?sx)
+    (?:.{0,300}?[A-Za-z0-9+/]{40}[A-Za-z0-9+/=]*+ (?:.{1,100}?[A-Za-z0-9+/]{60}[A-Za-z0-9+/=]*+)*+)?+
     (?:(?:\r?\n|\\+n) (?:[ ]*+\d++(?:\t|\\t|:|\xe2\x86\x92))? [ \t]*+ [A-Za-z0-9+/=]++ (?=[\r\n\\"]|\Z))*+"""
 
 
@@ -128,32 +131,43 @@ def judge_name(name: str) -> tuple[str, bool] | None:
     if _SURE_NAME.search(words):
         return kind, True
     if _LIKELY_NAME.search(words):
-        return kind, name.isupper() and name not in ("PWD", "PASS", "AUTH")
+        return kind, name.isupper() and name not in ("PWD", "PASS") and last != "auth"
     return (kind, False) if re.search(r"[A-Z]_KEY(?:_?\d)?$", name) else None
 
 
-def looks_random(value: bytes) -> bool:
+def _looks_random(value: bytes) -> bool:
     start = value[:200]
     if len(start) < 8 or re.search(rb"\s|://|^[~.]*/[a-z]+/", start):
         return False
     return bool(re.search(rb"\d[A-Za-z]|[A-Za-z]\d{3}", start)) or len(re.findall(rb"[a-z][A-Z]{2}", start)) > 2
 
 
+def is_secret(value: bytes, sure: bool) -> bool:
+    """Whether to redact a value whose name `judge_name` has judged."""
+    return (sure or _looks_random(value)) and not _is_placeholder(value)
+
+
 _NAME_BACKWARDS = re.compile(rb"(?:(?![nrt]\\)[\w.-])*+")
 _NAME = re.compile(rb"[\w.-]*+")
 _OPENING = re.compile(rb"""[bru]?(\\{0,7}+)("{3}|'{3}|["'`])""")
-_BLOCK_SCALAR = rb"[|>][-+]?\r?\n([ ]++)(\S[^\r\n]*+(?:\r?\n\1[^\r\n]*+)*+)"
+_BLOCK_SCALAR = re.compile(rb"[|>][-+]?\r?\n([ ]++)([^\s$\[{][^\r\n]*+(?:\r?\n\1[^\r\n]*+)*+)")
 _BARE = re.compile(
-    rb"""(?x) (?: [^\s\\"'`&;,] | \\++(?![nrt"'\s]) | ["'`](?=\w) | [&;,](?![\s"'\\]|\Z|[\w ]{1,30}=) )*+"""
+    rb"""(?:[^\s\\"'`&;,]|\\++(?![nrt"'\s])|["'`](?=\w)|[&;,](?![\s\\]|["']\W|["']?\Z|[\w ]{1,30}=))*+"""
 )
-_LINE_END = rb"""[ \t]*+(?:[\r\n#]|\\+[rn]|\Z)"""
+_LINE_END = rb"""[ \t]*+(?:[\r\n#"']|\\+[rn]|\Z)"""
 _NOT_A_VALUE = re.compile(
-    rb"""(?x) \[redacted: | \[private\] | [=:>|] | [({\[](?![^\s"',:]*\d) | \$[({] | [~.]*/[a-z.]+(?:/|$) | [-*&!]*+$
-    | (?:[&*!]?[a-z_][a-z_.]*+|[A-Z][a-z]{2,}+(?:[A-Z][a-z]++)*+)[(\[]
+    rb"""(?x) \[redacted: | \[private\] | <[\w -]++> | \$[({] | [~.]*/[a-z.]+(?:/|\s|$)
+    | [>|?] | :: | [-*&!:=\#]*+[\s}"'] | =[a-z_.]++(?:\W|$)
+    | (?:[&*!]?[a-z_][a-z\d_.]*+|[A-Z][a-z]{2,}+(?:[A-Z][a-z]++)*+)? [(\[{]
+        (?:["'\s] | [^\s%@^\#]*[)\]}][,;]?(?:\s|$))
     | (?i:none|null|nil|undefined|true|false|yes|no|on|off|[01]|required|optional|str|string|bytes|int|bool|boolean
-        |any|text|await|new|not|lambda|async|function|self|this)[^\w\s]*+$"""
+        |any|text|await|new|not|lambda|async|function|self|this|return|continue|break)[^\w\s]*+(?:\s|$)"""
 )
-_CODE = re.compile(rb"[&*!@]?[A-Za-z_]\w*+(?:[(\[<]|(?:(?:\??\.|::|->)[A-Za-z_]\w*+)++(?:[(\[!]|[)\]}:]*+$))")
+_CALL = re.compile(rb"[&*!@]?(?:[A-Za-z_][\w.:?]*+)?[(\[<{]")
+_VARIABLE = re.compile(
+    rb"[&*!@]?[A-Za-z_]++[)\]}:.]*+|\d{1,3}[)\]}]*+|\w++(?:(?:\??\.|::|->)[A-Za-z_]\w*+)++[)\]}:!]*+"
+)
+_TYPE = re.compile(rb"(?:[A-Z][a-z]++\d*+)*?(?:Secret|Key|Token|Str)(?:[A-Z][a-z]++)*+(?:[\[<)].*)?")
 _PROSE = re.compile(rb"(?i)pass|pwd|secret|token|key|\b(?:the|an?|to|for|of|is|if|or|and|in|not|with)\b")
 _WINDOW = 200
 
@@ -179,22 +193,27 @@ def _bare(data: bytes, at: int, name: bytes, sign: bytes, before: bytes) -> tupl
     """Tell an unquoted value in a configuration file or command from an expression in source code."""
     window = data[at : at + _WINDOW]
     word = _read(_BARE, window)
-    if _NOT_A_VALUE.match(word) or is_placeholder(word.rstrip(b").")):
+    if _NOT_A_VALUE.match(window) or _is_placeholder(word.rstrip(b").")):
         return None
-    starts_line = re.search(rb"(?:^|\\n|export )[\s\d:+\-\x80-\xff]*+$", before[-24:]) is not None
-    if starts_line and (phrase := re.match(rb"[a-z]++(?: [a-z]++){2,}+(?=%s)" % _LINE_END, window)):
-        if not _PROSE.search(phrase[0]):
-            return at, at + phrase.end()
-    if not (name.isupper() and sign == b"="):
-        if _CODE.match(word) and not (len(word) > 30 and looks_random(word)):
-            return None
-        if re.fullmatch(rb"[A-Za-z_]++[)\]}:.]*+|\d{1,3}[)\]}]*+", word) and not looks_random(word):
-            rest = window[len(word) :]
-            in_config = starts_line and re.match(_LINE_END, rest) and not name.startswith((b"self.", b"this."))
-            in_command = sign == b"=" and not rest.startswith(b",")
-            names_a_variable = b"_" in word or (_PROSE.search(word) and not name.isupper())
-            if not word.isalpha() or names_a_variable or not (in_config or in_command):
-                return None
+    starts_line = bool(re.search(rb"(?:^|\\n|export )[\s\d:+\-\x80-\xff]*+$", before[-24:]))
+    phrase = starts_line and re.match(rb"[a-z]++(?: [a-z]++){2,}+(?=%s)" % _LINE_END, window)
+    if phrase and not _PROSE.search(phrase[0]):
+        return at, at + phrase.end()
+    # Names of variables, calls and types are code, unless the layout says that this is a setting.
+    rest = window[len(word) :]
+    ends_line = bool(re.match(_LINE_END, rest))
+    plain = word.isalpha() and not _PROSE.search(word) and not name.startswith((b"self.", b"this."))
+    variable = _VARIABLE.fullmatch(word) and not (len(word) > 20 and b"." not in word[:12] and _looks_random(word))
+    if sign == b"=":
+        in_shell = name.isupper() or name.startswith(b"-")
+        sure = in_shell or (starts_line and ends_line and word != name) or (plain and rest[:1] != b",")
+    elif sign.strip() == b":":
+        is_code = _TYPE.fullmatch(word) or (not name.isupper() and re.search(rb"\.|[:)]$", word))
+        sure = ends_line and not is_code
+    else:
+        sure = starts_line and ends_line and (plain or not (variable or re.search(rb"""["']|[][(){}]$""", word)))
+    if not sure and (variable or _CALL.match(word) or _TYPE.fullmatch(word)):
+        return None
     return at, at + len(_read(_BARE, data, at))
 
 
@@ -218,20 +237,15 @@ def _assignments(data: bytes) -> Iterator[Span]:
         sign, before = data[start + len(ending) : at], before[: len(before) - len(stem)]
         if opening := _OPENING.match(data, at):
             span = _quoted(data, opening, before + sign)
-        elif data[at : at + 1] in b"|>" and (block := re.compile(_BLOCK_SCALAR).match(data, at)):
+        elif sure and (block := _BLOCK_SCALAR.match(data, at)):
             span = block.span(2)
-        else:
+        elif sure or _looks_random(_read(_BARE, data[at : at + _WINDOW])):
             span = _bare(data, at, name, sign, before)
-        if span:
+        else:
+            continue
+        if span and is_secret(data[span[0] : span[1]], sure):
             done = span[1]
-            value = data[span[0] : done]
-            if (sure or looks_random(value)) and not is_placeholder(value):
-                yield *span, kind
-            elif len(value) < _WINDOW or not _compiled(_ASSIGNMENT).search(value):
-                done = 0
-            else:
-                # Reading each assignment within a long value again could take quadratic time.
-                yield *span, kind
+            yield *span, kind
 
 
 # A word begins after a boundary, but also after an escaped line break, a percent escape or a colour code.
@@ -280,13 +294,13 @@ RULES = (
     _key("jwt", "eyJ", rf"{_URLSAFE}{{8,}}\.{_URLSAFE}{{2,}}\.{_URLSAFE}*(?:\.{_URLSAFE}{{16,}}){{0,2}}"),
     _rule(
         "password",
-        r"""://[^\s:/]*:[^\s@]+@""",
+        r"""://[^\s:/]*:\S+@""",
         r"""://[^\s:/\["'<>]*:([^\s/"]+|[^\s/"0-9][^\s@":]*)@""",
     ),
     _after(
         "authorization",
         "(?i:authorization)" + _HEADER_SIGN,
-        r"(?:(?i:bearer|basic|token|bot|apikey|negotiate|ntlm) +([\w.~+/=:|-]{4,})|([\w+/=-]*\d[\w.+/=-]{8,}))",
+        r"(?:(?i:bearer|basic|token|bot|apikey|negotiate|ntlm) +([\w.~+/=:|-]{4,})|([\w+/=-]*\d[\w+/=-]{8}[\w.+/=-]*))",
     ),
     _after("authorization", "Bearer ", r"([\w.~+/-]*\d[\w.~+/=-]{15,})"),
     _after("cookie", rf"(?i:cookie)(?:{_QUOTE})?:[ \t]*(?:{_QUOTE})?", r"""([\w.-]+=(?:[^\r\n"'\\]|"[\w-]+")+)"""),

@@ -1,13 +1,19 @@
 """Removes secrets and <private> spans from text and from parsed JSON."""
 
+from __future__ import annotations
+
 import math
 import re
 from functools import cache
-from typing import Any
 
 import re2
 
-from neosiand.privacy.rules import OPTIONS, RULES, Span, is_placeholder, judge_name, looks_random
+from neosiand.privacy.rules import OPTIONS, RULES, Span, is_secret, judge_name
+
+# A hook loads this module to spool, and importing `typing` would slow it.
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
 
 MAX_DEPTH = 64
 _MAX_PASSES = 6
@@ -46,10 +52,8 @@ def clean_value(value: Any, limit: int) -> Any:
 
 def _clean_value(value: Any, limit: int, room: int, verdict: tuple[str, bool] | None) -> Any:
     if isinstance(value, str):
-        if verdict:
-            data = _encode(value)[1]
-            if (verdict[1] or looks_random(data)) and not is_placeholder(data):
-                return _marker(verdict[0])
+        if verdict and is_secret(_encode(value)[1], verdict[1]):
+            return _marker(verdict[0])
         return clean(value, limit)
     if isinstance(value, dict | list | tuple):
         if not room:
@@ -109,7 +113,7 @@ def _marker(kind: str) -> str:
 
 
 @cache
-def _cues() -> "re2.Set":
+def _cues() -> re2.Set:
     cues = re2.Set.SearchSet(OPTIONS)
     for rule in RULES:
         cues.Add(rule.cue.encode())
@@ -130,7 +134,8 @@ def _scrub(text: str) -> tuple[str, list[str]]:
     for _ in range(_MAX_PASSES):
         if not (spans := _find(data)):
             return data.decode(errors="replace") if kinds else text, kinds
-        pieces, at = [], 0
+        pieces: list[bytes] = []
+        at = 0
         for start, end, kind in spans:
             if start >= at:
                 pieces += data[at:start], _marker(kind).encode()
