@@ -149,6 +149,7 @@ HARMLESS = [
     "private_key = Ed25519PrivateKey.from_bytes(d)\nauth = base64.b64encode(pair.encode()).decode()",
     "if not self.access_token:  # expired\n    password: config.password\n    password=password\n",
     'if password==other or secret === "a": PASSWORD=$password',
+    'WORD_TOKEN = re.compile(r"^[a-z]+")',
     "DB_PASSWORD=\nPORT=5432",
     "postgres://u:${PASSWORD}@h http://localhost:8080/a@b git@example.org:a/b.git",
     'headers = {"Authorization": f"Bearer {token}"}',

@@ -159,7 +159,7 @@ _NOT_A_VALUE = re.compile(
     rb"""(?x) \[redacted: | \[private\] | <[\w -]++> | \$[({] | [~.]*/[a-z.]+(?:/|\s|$)
     | [>|?] | :: | [-*&!:=\#]*+[\s}"'] | =[a-z_.]++(?:\W|$)
     | (?:[&*!]?[a-z_][a-z\d_.]*+|[A-Z][a-z]{2,}+(?:[A-Z][a-z]++)*+)? [(\[{]
-        (?:["'\s] | [^\s%@^\#]*[)\]}][,;]?(?:\s|$))
+        (?:[rbf]*+["'] | \s | [^\s%@^\#]*[)\]}][,;]?(?:\s|$))
     | (?i:none|null|nil|undefined|true|false|yes|no|on|off|[01]|required|optional|str|string|bytes|int|bool|boolean
         |any|text|await|new|not|lambda|async|function|self|this|return|continue|break)[^\w\s]*+(?:\s|$)"""
 )
