@@ -87,7 +87,8 @@ def survey(home: Home, directory: str) -> dict[str, object]:
 
 def _entries(home: Home) -> dict[str, dict[str, Any]]:
     program, *arguments = hook_command(home, "claude-code")
-    return dict.fromkeys(EVENTS, {"type": "command", "command": program, "args": arguments, "timeout": TIMEOUT_SECONDS})
+    entry = {"type": "command", "command": program, "args": arguments, "timeout": TIMEOUT_SECONDS}
+    return dict.fromkeys(EVENTS, entry)
 
 
 def _disabled(settings: dict[str, Any]) -> str | None:

@@ -56,13 +56,16 @@ class Edit:
 
     def diff(self) -> str:
         """No context lines, and no line that only gained a comma: the neighbours of our entries may hold keys."""
-        import difflib
+        from difflib import SequenceMatcher
 
-        before, after = (
-            [line.rstrip().removesuffix(",") for line in (data or b"").decode(errors="replace").splitlines()]
-            for data in (self.before, self.after)
-        )
-        return "\n".join(difflib.unified_diff(before, after, self.path, self.path, n=0, lineterm=""))
+        old, new = ((data or b"").decode(errors="replace").splitlines() for data in (self.before, self.after))
+        matcher = SequenceMatcher(None, [line.rstrip(",") for line in old], [line.rstrip(",") for line in new])
+        lines = [f"--- {self.path}", f"+++ {self.path}"]
+        for kind, start, end, new_start, new_end in matcher.get_opcodes():
+            if kind != "equal":
+                lines.append(f"@@ line {start + 1} @@")
+                lines += [f"-{line}" for line in old[start:end]] + [f"+{line}" for line in new[new_start:new_end]]
+        return "\n".join(lines) if self.changed else ""
 
     def _refuse(self, error: Exception) -> None:
         self.error = f"{self.path} was left as it is: {error}"
