@@ -1,0 +1,121 @@
+"""A model on the loopback interface that follows scripts and keeps the requests it gets.
+
+A script maps a prompt to its steps: a `Call` for each tool use, then the answer. The step is chosen from the
+request's own history, because clients interleave other requests and retry. Another model API is one more
+entry in `APIS`.
+"""
+
+import json
+import threading
+import uuid
+from dataclasses import dataclass
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from urllib.parse import urlsplit
+
+UNSCRIPTED = "Nothing to add."
+
+
+@dataclass
+class Call:
+    name: str
+    arguments: dict
+
+
+@dataclass
+class Request:
+    prompt: str | None  # the scripted prompt that it belongs to
+    body: dict
+
+    @property
+    def text(self):
+        """Every string in the request, which is all that the model could read."""
+        return "\n".join(strings(self.body))
+
+
+def strings(value):
+    if isinstance(value, str):
+        yield value
+    elif isinstance(value, dict | list):
+        for item in value.values() if isinstance(value, dict) else value:
+            yield from strings(item)
+
+
+class AnthropicMessages:
+    @staticmethod
+    def history(body):
+        """Each message as its role and its texts."""
+        for message in body["messages"]:
+            content = message["content"]
+            texts = [content] if isinstance(content, str) else [block.get("text", "") for block in content]
+            yield message["role"], texts
+
+    @staticmethod
+    def events(body, step):
+        if isinstance(step, Call):
+            block = {"type": "tool_use", "id": f"toolu_{uuid.uuid4().hex[:12]}", "name": step.name, "input": {}}
+            delta, reason = {"type": "input_json_delta", "partial_json": json.dumps(step.arguments)}, "tool_use"
+        else:
+            block, delta, reason = {"type": "text", "text": ""}, {"type": "text_delta", "text": step}, "end_turn"
+        usage = {"input_tokens": 10, "output_tokens": 5, "cache_read_input_tokens": 0, "cache_creation_input_tokens": 0}
+        message = {"id": f"msg_{uuid.uuid4().hex}", "type": "message", "role": "assistant", "model": body["model"]}
+        return [
+            {"type": "message_start", "message": message | {"content": [], "usage": usage}},
+            {"type": "content_block_start", "index": 0, "content_block": block},
+            {"type": "content_block_delta", "index": 0, "delta": delta},
+            {"type": "content_block_stop", "index": 0},
+            {"type": "message_delta", "delta": {"stop_reason": reason}, "usage": usage},
+            {"type": "message_stop"},
+        ]
+
+
+APIS = {"/v1/messages": AnthropicMessages}
+
+
+class MockModel(ThreadingHTTPServer):
+    def __init__(self):
+        super().__init__(("127.0.0.1", 0), Handler)
+        self.url = f"http://127.0.0.1:{self.server_port}"
+        self.scripts = {}
+        self.requests = []
+
+    def __enter__(self):
+        threading.Thread(target=self.serve_forever, args=[0.02], daemon=True).start()
+        return self
+
+    def __exit__(self, *exception):
+        self.shutdown()
+        self.server_close()
+
+    def script(self, prompt, *steps):
+        self.scripts[prompt] = steps
+
+    def requests_for(self, prompt):
+        return [request for request in self.requests if request.prompt == prompt]
+
+    def respond(self, api, body):
+        """A text must equal a prompt to select its script: injected context quotes earlier prompts."""
+        prompt, steps = None, []
+        for role, texts in api.history(body):
+            if role == "assistant":
+                steps = steps[1:]
+            elif role == "user" and (known := [text.strip() for text in texts if text.strip() in self.scripts]):
+                prompt, steps = known[-1], self.scripts[known[-1]]
+        self.requests.append(Request(prompt, body))
+        return api.events(body, steps[0] if steps else UNSCRIPTED)
+
+
+class Handler(BaseHTTPRequestHandler):
+    def do_POST(self):
+        raw = self.rfile.read(int(self.headers["Content-Length"]))
+        api = APIS.get(urlsplit(self.path).path)
+        if api is None:
+            self.send_error(404)
+            return
+        events = self.server.respond(api, json.loads(raw))
+        self.send_response(200)
+        self.send_header("Content-Type", "text/event-stream")
+        self.end_headers()
+        self.wfile.write("".join(f"event: {each['type']}\ndata: {json.dumps(each)}\n\n" for each in events).encode())
+
+    def log_message(self, *arguments):
+        """Requests are kept, not printed."""
