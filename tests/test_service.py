@@ -1,3 +1,4 @@
+import ast
 import os
 import plistlib
 import shlex
@@ -183,7 +184,8 @@ def test_systemd_reads_the_units_as_they_were_meant(machine, monkeypatch, python
     dump = dict(line.lstrip().partition(": ")[::2] for line in done.stdout.splitlines())
     words = [word.replace("\\$", "$") for word in shlex.split(dump["Command Line"])]
     assert words[-6:] == launch.daemon_command(home)
-    assert (dump["ListenStream"], dump["SocketMode"]) == (home.socket, "0600")
+    assert ast.literal_eval(f"b'{dump['ListenStream']}'").decode() == home.socket  # the dump escapes as C does
+    assert dump["SocketMode"] == "0600"
 
 
 @needs("systemd-socket-activate")
