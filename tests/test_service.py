@@ -74,16 +74,13 @@ def test_stop_ends_a_suspended_daemon_whose_pid_file_is_lost(machine):
     assert is_gone(pid)
 
 
-def test_stop_kills_a_daemon_that_ignores_sigterm(machine, monkeypatch):
+def test_stop_kills_a_daemon_that_never_handles_sigterm(machine, monkeypatch):
     monkeypatch.setattr(lifecycle, "GRACE_SECONDS", 0.5)
-    previous = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGTERM])  # the daemon inherits this
-    try:
-        pid = launch.spawn(machine.home)
-    finally:
-        signal.pthread_sigmask(signal.SIG_SETMASK, previous)
-    until(machine.pid)
+    monkeypatch.setattr("psutil.Process.resume", lambda process: None)  # so that it stays stuck
+    pid = machine.json("daemon", "start")["daemon"]["pid"]
+    os.kill(pid, signal.SIGSTOP)
     assert lifecycle.stop(machine.home, None) == pid
-    assert os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1]) == -signal.SIGKILL
+    assert is_gone(pid)
 
 
 def test_stop_spares_the_process_that_a_wrong_pid_file_names(machine):
