@@ -29,7 +29,10 @@ class DaemonDown(Refusal):
 class Client:
     """Calls operations by name. Failures raise `Refusal`."""
 
-    def __init__(self, home: Home | None = None, *, start: bool = True, **caller: object) -> None:
+    def __init__(
+        self, home: Home | None = None, *, start: bool = True, timeout: float | None = None, **caller: object
+    ) -> None:
+        self._timeout = timeout
         self.home = home or Home()
         self.caller = frames.this_caller() | caller
         try:
@@ -65,10 +68,10 @@ class Client:
         self._reader = frames.FrameReader()
         self._last_id = 0
         try:
-            self._connection.settimeout(HELLO_SECONDS)
+            self._connection.settimeout(self._timeout or HELLO_SECONDS)
             # A client that starts nothing must not retire an older daemon either.
             self.daemon: dict[str, Any] = self._exchange(frames.HELLO if start else frames.QUIET_HELLO, None)
-            self._connection.settimeout(None)
+            self._connection.settimeout(self._timeout)
         except Refusal:
             self.close()
             raise

@@ -5,8 +5,9 @@ from __future__ import annotations
 import argparse
 import os
 
-from neosiand.protocol.address import Home
 from neosianctl.client import Client
+from neosianctl.output import aside
+from neosiand.protocol.address import Home
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -76,12 +77,12 @@ class Command(argparse.ArgumentParser):
 
     def call(self, operation: str, /, **arguments: Any) -> Any:
         with self.connect() as client:
-            return client.call(operation, **arguments)
+            return client.call(operation, on_push=aside, **arguments)
 
     def error(self, message: str) -> NoReturn:
         raise UsageError(message, self.format_usage())
 
-    def _caller(self) -> dict[str, object]:
+    def _caller(self) -> dict[str, Any]:
         given = {name: getattr(self.options, name, None) for name in ("scope", "actor", "mount")}
         if given["scope"] is not None and given["mount"]:
             self.error("--scope and --mount exclude each other")
@@ -89,7 +90,7 @@ class Command(argparse.ArgumentParser):
             given["mounts"] = self._mounts(mounts)
         caller = {name: value for name, value in given.items() if value is not None}
         if caller:
-            self._check_names(caller)
+            self.check_names(caller)
         return caller
 
     def _mounts(self, specs: Sequence[str]) -> list[dict[str, str]]:
@@ -102,7 +103,7 @@ class Command(argparse.ArgumentParser):
             mounts.append({"name": name, "scope": scope, "access": next(iter(parts), "rw")})
         return mounts
 
-    def _check_names(self, caller: dict[str, Any]) -> None:
+    def check_names(self, caller: dict[str, Any]) -> None:
         from neosiand.protocol import names
         from neosiand.protocol.errors import Refusal
 

@@ -7,9 +7,9 @@ its work. Its docstring is its help. Only that one module is imported and only t
 import os
 import sys
 
-from neosiand.protocol.errors import Refusal
 from neosianctl.command import Command, UsageError
 from neosianctl.output import emit, warn
+from neosiand.protocol.errors import Refusal
 
 # verb: (module, summary)
 VERBS = {

@@ -48,15 +48,19 @@ def table(headings: Sequence[str], rows: Iterable[Sequence[object]], empty: str)
 
 def when(stamp: str | None) -> str | None:
     """A stored time: local and short on a terminal, as it is in a pipe."""
-    if stamp is None or not sys.stdout.isatty():
-        return stamp
+    return local(stamp, "%Y-%m-%d %H:%M") if stamp and sys.stdout.isatty() else stamp
+
+
+def local(stamp: str, layout: str) -> str:
     from datetime import datetime
 
-    return time.strftime("%Y-%m-%d %H:%M", time.localtime(datetime.fromisoformat(stamp).timestamp()))
+    return time.strftime(layout, time.localtime(datetime.fromisoformat(stamp).timestamp()))
 
 
-def progress(state: dict[str, int]) -> None:
-    """One line that rewrites itself, while the index catches up."""
-    if sys.stderr.isatty():
-        text = f"indexing: {state['pending']:,} to go" if state["pending"] else ""
+def aside(news: dict[str, object]) -> None:
+    """What the daemon says while a request waits: a warning, or progress on one line that rewrites itself."""
+    if "warning" in news:
+        warn(f"warning: {news['warning']}")
+    elif sys.stderr.isatty():
+        text = f"indexing: {news['pending']:,} to go" if news["pending"] else ""
         print(f"\r\x1b[K{text}", end="", file=sys.stderr, flush=True)

@@ -18,6 +18,7 @@ class Checkout(NamedTuple):
     git: str | None = None  # the git directory that all worktrees share
     remote: str | None = None
     branch: str | None = None
+    inode: int | None = None  # of the git directory, which tells it from a later one in the same place
 
     @property
     def name(self) -> str:
@@ -28,9 +29,8 @@ class Checkout(NamedTuple):
         if self.git is None:
             return None
         try:
-            # A repository made anew in the same place has another `objects` folder and `config`.
-            born = os.stat(f"{self.git}/objects").st_ino, os.stat(f"{self.git}/config").st_mtime_ns
-            return _root_commit(self.git, born)
+            # A repository made anew in the same place has a newer `config`.
+            return _root_commit(self.git, os.stat(f"{self.git}/config").st_mtime_ns)
         except (OSError, LookupError):
             return None
 
@@ -38,10 +38,13 @@ class Checkout(NamedTuple):
 def find_checkout(directory: str) -> Checkout:
     directory = worktree = os.path.realpath(directory)
     while (own := _git_directory(worktree)) is None:
-        if worktree == "/":
-            return Checkout(directory, directory)
         worktree = os.path.dirname(worktree)
+        # A repository of dotfiles does not make one project of everything in the user's home.
+        if worktree in ("/", os.path.expanduser("~")):
+            return Checkout(directory, directory)
     shared = os.path.realpath(os.path.join(own, _text(f"{own}/commondir")))
+    if not os.path.isdir(shared):
+        shared = own
     if os.path.basename(shared).startswith("."):
         folder = os.path.dirname(shared)
     else:  # a submodule, or a worktree of a bare repository
@@ -49,7 +52,7 @@ def find_checkout(directory: str) -> Checkout:
     remotes = dict(reversed(REMOTE.findall(_text(f"{shared}/config"))))
     url = remotes.get("origin") or next(reversed(remotes.values()), "")
     branch = _text(f"{own}/HEAD").partition("ref: refs/heads/")[2]
-    return Checkout(folder, worktree, shared, normalise_remote(url), branch or None)
+    return Checkout(folder, worktree, shared, normalise_remote(url), branch or None, os.stat(shared).st_ino)
 
 
 def normalise_remote(url: str) -> str | None:
@@ -75,7 +78,7 @@ def _text(path: str) -> str:
 
 
 @lru_cache(maxsize=256)
-def _root_commit(git: str, born: object) -> str:
+def _root_commit(git: str, born: int) -> str:
     """Raises when there is no commit yet, so that the miss is not cached."""
     import subprocess  # hooks load this module to spool, and rarely come here
 

@@ -16,6 +16,8 @@ class Home:
         self.spool = f"{self.work}/spool"
         self.set_aside = f"{self.work}/set-aside"
         self.log = f"{self.work}/daemon.log"
+        self.intake = f"{self.work}/intake.db"
+        self.index = f"{self.work}/index.db"
         self.pid = f"{self.work}/daemon.pid"
         self.crash_log = f"{self.work}/stderr.log"
         self.socket = f"{self.work}/daemon.sock"

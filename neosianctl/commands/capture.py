@@ -1,0 +1,48 @@
+"""The verbs about recording."""
+
+import os
+import sys
+
+from neosianctl.command import Command, UsageError
+from neosianctl.output import emit, say
+from neosiand.hooks.hook import deliver, this_arrival
+from neosiand.protocol.errors import Refusal
+from neosiand.protocol.frames import this_caller
+
+
+def do_capture(command: Command) -> None:
+    """Turn recording on or off for this project, in all its clones and worktrees, or show which it is.
+
+    What is already stored stays.
+
+    example: neosianctl capture off
+    """
+    command.add_argument("state", nargs="?", choices=("on", "off"))
+    options = command.parse()
+    result = command.call("capture", on=options.state and options.state == "on")
+    if options.json:
+        return emit(result)
+    return say(f"Recording is {'on' if result['capture'] else 'off'} for {result['project']}")
+
+
+def do_record(command: Command) -> None:
+    """Record one hook event from stdin, and print what the client should read.
+
+    The hook that `setup` registers does the same in half the time, and never fails.
+
+    example: neosianctl record --json < event.json
+    """
+    command.option("--agent", "NAME", "the client that sent the event (default claude-code)", default="claude-code")
+    command.option("--project", "DIR", "the project's directory (default: the one in the event)")
+    command.option("--spool", "DIR", "accepted and unused: the spool is in the home")
+    command.mount_options()
+    try:
+        options = command.parse()
+    except UsageError as error:  # run as a hook, exit 2 would block the agent
+        raise Refusal("value_error", str(error), "see `neosianctl record --help`") from None
+    arrival = this_arrival(options.agent, sys.stdin.buffer.read())
+    if options.project:
+        arrival["project"] = os.path.abspath(options.project)
+    if options.json:
+        return emit(command.call("record", **arrival))
+    return print(deliver(command.home, arrival, this_caller() | command.caller).decode(), end="")

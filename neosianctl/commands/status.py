@@ -1,0 +1,115 @@
+"""The verbs about the installation and its health."""
+
+from __future__ import annotations
+
+import os
+
+from neosianctl.client import Client, DaemonDown
+from neosianctl.command import Command
+from neosianctl.output import emit, say, when
+from neosianctl.setup.survey import client_rows
+from neosiand import __version__
+from neosiand.protocol.errors import Refusal
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
+
+ANSWER_SECONDS = 3.0
+
+
+def do_status(command: Command) -> None:
+    """Show the daemon, this project, the clients, and anything that is wrong. It starts nothing.
+
+    example: neosianctl status --json
+    """
+    command.option("--at", "CLIENT=DIR", "a client's configuration is in DIR", action="append", default=[])
+    command.mount_options()
+    options, home = command.parse(), command.home
+    if not all("=" in pair for pair in options.at):
+        command.error("--at takes CLIENT=DIR")
+    status: dict[str, Any] = {
+        "version": __version__,
+        "home": home.path,
+        "home_exists": os.path.isdir(home.path),
+        "config_path": home.settings,
+        "config_exists": os.path.exists(home.settings),
+        "clients": client_rows(home, dict(pair.split("=", 1) for pair in options.at)),
+    }
+    status |= _ask_daemon(command)
+    status["findings"] += _client_findings(status)
+    return emit(status) if options.json else say("\n".join(f"{name:<9}{line}" for name, line in _lines(status)))
+
+
+def do_index(command: Command) -> None:
+    """`wait` returns once the spool is drained and search covers the whole store. `rebuild` first drops the index.
+
+    example: neosianctl index wait
+    """
+    command.add_argument("action", choices=("wait", "rebuild"))
+    options = command.parse()
+    result = command.call(f"index.{options.action}")
+    return emit(result) if options.json else say("The index covers the whole store.")
+
+
+def do_version(command: Command) -> None:
+    """Print the version.
+
+    example: neosianctl version
+    """
+    return emit({"version": __version__}) if command.parse().json else say(f"neosiand {__version__}")
+
+
+def _ask_daemon(command: Command) -> dict[str, Any]:
+    findings = []
+    try:
+        with Client(command.home, start=False, timeout=ANSWER_SECONDS, **command.caller) as client:
+            answer: dict[str, Any] = client.call("status")
+            return answer
+    except DaemonDown:
+        pass
+    except Refusal as refusal:
+        findings.append(f"{refusal.message}; {refusal.hint}")
+    try:
+        backlog = len(command.home.backlog())
+    except OSError:
+        backlog = 0
+    if backlog:
+        findings.append(f"{backlog} events wait in the spool; `neosianctl daemon start` stores them")
+    return {"daemon": None, "scopes": None, "last_session": None, "backlog": backlog, "findings": findings}
+
+
+def _client_findings(status: dict[str, Any]) -> list[str]:
+    findings = [
+        f"{row['label']}'s hooks run {row['interpreter']}, which is gone; run `neosianctl setup --write`"
+        for row in status["clients"]
+        if row["interpreter_resolves"] is False
+    ]
+    if status["daemon"] and (running := status["daemon"]["version"]) != __version__:
+        findings.append(f"the daemon is {running} and this command {__version__}; run `neosianctl daemon restart`")
+    if os.environ.get("NEOSIAN_POSTGRES_DSN"):
+        findings.append("NEOSIAN_POSTGRES_DSN is set, but the home is stored in files; unset it")
+    return findings
+
+
+def _lines(status: dict[str, Any]) -> list[tuple[str, str]]:
+    lines = [("home", status["home"])]
+    if daemon := status["daemon"]:
+        lines.append(
+            ("daemon", f"running: {daemon['version']}, pid {daemon['pid']}, {daemon['memory_bytes'] >> 20} MB")
+        )
+        scope = status["scopes"].get("/project") or ", ".join(status["scopes"].values())
+        lines.append(("project", scope + ("" if status["capture"] else " (recording is off)")))
+        if last := status["last_session"]:
+            lines.append(("session", f"{last['conversation']} by {last['agent']}, {when(last['updated_at'])}"))
+        written = (
+            f"last written {when(status['last_write'])}" if status["last_write"] else "none written since the start"
+        )
+        lines.append(("turns", f"{status['open_turns']} open, {status['backlog']} waiting, {written}"))
+        lines.append(("index", "whole" if status["indexing"] is None else f"catching up, {status['indexing']:,} to go"))
+    else:
+        lines.append(("daemon", "not running; it starts when it is needed"))
+    for row in status["clients"]:
+        state = "connected" if row["hooks_present"] else "not connected; run `neosianctl setup --write`"
+        lines.append(("client", f"{row['label']}: {state if row['installed'] else 'not installed'}"))
+    return lines + [("finding", finding) for finding in status["findings"]]

@@ -1,0 +1,3 @@
+from neosiand.daemon.main import main
+
+main()

@@ -1,0 +1,49 @@
+"""The daemon as a list of services in one nursery."""
+
+import trio
+
+from neosiand.capture.operations import Capture
+from neosiand.capture.recorder import Recorder
+from neosiand.core.operations import Table
+from neosiand.core.projects import Projects
+from neosiand.core.workspace import Workspace
+from neosiand.daemon.health import Health
+from neosiand.daemon.presence import Presence
+from neosiand.doors.socket import SocketDoor
+from neosiand.index.service import Index
+from neosiand.mailbox.inbox import Inbox
+from neosiand.mailbox.reminders import Reminders
+from neosiand.model.time import Clock
+from neosiand.protocol.address import Home
+from neosiand.recall.context import StartContext
+from neosiand.recall.ledger import Ledger
+from neosiand.recall.search import Search
+from neosiand.recall.sessions import Sessions
+from neosiand.store.files.store import FileStore
+
+LAST_WRITES_SECONDS = 2.0
+
+
+async def serve(
+    home: Home, clock: Clock, presence: Presence, *, task_status: trio.TaskStatus[Table] = trio.TASK_STATUS_IGNORED
+) -> None:
+    """Run until `presence` says that it is time to leave."""
+    store = FileStore(home.path, home.set_aside, clock)
+    index = Index(home.index, store)
+    workspace = Workspace(home, clock, store, index, Projects(store))
+    recorder, inbox = Recorder(workspace), Inbox(workspace)
+    start, health = StartContext(workspace, inbox), Health(workspace, recorder)
+    capture = Capture(workspace, recorder, start, inbox)
+    features = [capture, start, health, Search(workspace), Sessions(workspace), Ledger(workspace), Reminders(workspace)]
+    table = Table(features, health.freshen)
+
+    async with trio.open_nursery() as nursery:
+        nursery.start_soon(recorder.run)
+        nursery.start_soon(inbox.run)
+        nursery.start_soon(index.run)
+        task_status.started(table)
+        await presence.attend(SocketDoor(table, presence.make_way).serve, recorder.bell.ring)
+        with trio.move_on_after(LAST_WRITES_SECONDS if presence.is_home() else 0):
+            await recorder.lander.settle()
+            await inbox.settle()
+        nursery.cancel_scope.cancel()

@@ -1,0 +1,38 @@
+"""The catalog's tables. The index is disposable: raising `VERSION` rebuilds it from the store.
+
+`name` is a scope or a conversation id; the two cannot collide, as only a scope has a colon. Times are microseconds.
+"""
+
+VERSION = 1
+
+TABLES = """
+CREATE TABLE units(kind, name, path, stamp, problem, PRIMARY KEY (kind, name, path)) WITHOUT ROWID;
+CREATE INDEX units_with_problems ON units(problem) WHERE problem IS NOT NULL;
+
+-- The number by which the text index knows a scope or a conversation.
+CREATE TABLE groups(id INTEGER PRIMARY KEY, name UNIQUE);
+
+-- What search can find: a turn, a note or a message.
+CREATE TABLE entries(id INTEGER PRIMARY KEY AUTOINCREMENT, type, name, path, turn, at, actor, checksum);
+CREATE INDEX entries_by_place ON entries(name, path, turn);
+
+CREATE TABLE documents(scope, path, kind, at, redacted, description, PRIMARY KEY (scope, path)) WITHOUT ROWID;
+CREATE INDEX documents_by_time ON documents(scope, kind, at);
+
+CREATE TABLE sessions(scope, conversation, grp, at, record, PRIMARY KEY (scope, conversation)) WITHOUT ROWID;
+CREATE INDEX sessions_by_time ON sessions(scope, at, grp);
+CREATE INDEX sessions_by_conversation ON sessions(conversation);
+
+CREATE TABLE lineage(scope, child, parent, path, PRIMARY KEY (scope, path, parent)) WITHOUT ROWID;
+CREATE INDEX lineage_by_child ON lineage(child);
+
+CREATE TABLE messages(scope, path, status, due, unread_from, about, record, PRIMARY KEY (scope, path));
+CREATE INDEX messages_by_subject ON messages(about) WHERE about IS NOT NULL;
+CREATE INDEX messages_by_status ON messages(scope, status, due);
+CREATE INDEX messages_unread ON messages(unread_from) WHERE unread_from IS NOT NULL;
+
+-- One row for each version, turn and erasure. `unit` is the path of the unit that it came from.
+CREATE TABLE ledger(name, unit, at, event, actor, path, number, redacted, detail);
+CREATE INDEX ledger_by_time ON ledger(name, at);
+CREATE INDEX ledger_by_unit ON ledger(name, unit);
+"""

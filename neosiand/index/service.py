@@ -1,0 +1,221 @@
+"""The index as a service: it follows the feed, catches up with the store, and rebuilds itself when damaged."""
+
+import os
+from collections import deque
+from collections.abc import Awaitable, Callable, Iterator, Sequence
+from contextlib import contextmanager
+
+import apsw
+import structlog
+import trio
+
+from neosiand.index import schema, text
+from neosiand.index.catalog import Catalog
+from neosiand.index.writer import Writer
+from neosiand.protocol.errors import Refusal
+from neosiand.runtime import database
+from neosiand.runtime.bell import Bell, Pulse
+from neosiand.runtime.faults import fault
+from neosiand.store.feed import Event, Unit
+from neosiand.store.interface import Store
+
+RETRY_SECONDS = 5.0
+# Catching up goes in steps of about a tenth of a second, between which live changes get their turn.
+WEIGHT_A_STEP = 300
+CONVERSATION_WEIGHT = 12
+IDLE_READERS = 2
+
+log = structlog.get_logger()
+
+
+class IndexLost(Refusal):
+    """The index turned out to be damaged, and is being rebuilt."""
+
+    def __init__(self) -> None:
+        super().__init__("store_unavailable", "the index was damaged and is being rebuilt", "try again")
+
+
+class Index:
+    def __init__(self, path: str, store: Store) -> None:
+        self._path, self._store = path, store
+        self._events: deque[Event] = deque()
+        self._applied = 0
+        self._working_on = 0
+        self._readers: list[apsw.Connection] = []
+        self._generation = 0
+        self._lost = False
+        self._scans_wanted, self._scans_done = 1, 0
+        self._bell, self._scan_bell, self._pulse = Bell(), Bell(), Pulse()
+        self.pending = 0  # units that catching up has yet to read
+        self.trouble: str | None = None
+        store.feed.subscribe(self._note)
+        try:
+            self._open()
+        except (*database.DAMAGE, apsw.SQLError):
+            self._start_afresh()
+
+    async def run(self) -> None:
+        async with trio.open_nursery() as nursery:
+            nursery.start_soon(self._follow)
+            await nursery.start(self._store.follow, self.rescan)  # before the first scan, so nothing falls between
+            self._scan_bell.ring()
+            await self._catch_up()
+
+    def rescan(self) -> None:
+        """Compare the whole store with the index."""
+        self._scans_wanted += 1
+        self._scan_bell.ring()
+
+    def rebuild(self) -> None:
+        self._lost = True
+        self._bell.ring()
+
+    async def settle(self) -> None:
+        """Wait for every change announced so far."""
+        if not os.path.exists(self._path):
+            self.rebuild()
+        goal = self._applied + self._working_on + len(self._events)
+        await self._pulse.until(lambda: self.trouble or (self._applied >= goal and not self._lost))
+
+    async def caught_up(self, progress: Callable[[int], Awaitable[None]] | None = None) -> None:
+        """Wait until the index covers the whole store."""
+        await self.settle()
+        goal, told = self._scans_wanted, 0
+        while self._scans_done < goal and not self.trouble:
+            if progress and self.pending != told:
+                await progress(told := self.pending)
+            else:
+                await self._pulse.next()
+        if progress and told:
+            await progress(0)
+
+    @property
+    def is_whole(self) -> bool:
+        return self._scans_done >= self._scans_wanted and not self._lost
+
+    @contextmanager
+    def reading(self) -> Iterator[Catalog]:
+        """A snapshot, from any thread."""
+        generation, db = self._generation, None
+        try:
+            try:
+                db = self._readers.pop()
+            except IndexError:
+                db = apsw.Connection(self._path, apsw.SQLITE_OPEN_READONLY)
+                db.set_busy_timeout(1000)
+                db.pragma("temp_store", "memory")
+            with db:
+                yield Catalog(db)
+        except (*database.DAMAGE, apsw.SQLError, apsw.CantOpenError, apsw.IOError) as error:
+            log.error("index unreadable", **fault(error))
+            if generation == self._generation:
+                self.rebuild()
+            raise IndexLost from error
+        else:
+            # A statement that was not read to its end would pin this snapshot.
+            if generation == self._generation and len(self._readers) < IDLE_READERS and not db.txn_state():
+                self._readers.append(db)
+                db = None
+        finally:
+            if db is not None:
+                db.close(True)
+
+    def _note(self, events: Sequence[Event]) -> None:
+        self._events.extend(events)
+        self._bell.ring()
+
+    async def _follow(self) -> None:
+        while True:
+            if not self._events and not self._lost:
+                await self._bell.wait()
+                continue
+            events = [self._events.popleft() for _ in range(len(self._events))]
+            self._working_on = len(events)
+            try:
+                if self._lost:
+                    await trio.to_thread.run_sync(self._start_afresh)
+                    self.rescan()
+                    self._lost = False
+                await trio.to_thread.run_sync(self._apply, events)
+                self.trouble = None
+            except database.DAMAGE as error:
+                log.error("index damaged", **fault(error))
+                self._lost = True
+            except (apsw.Error, OSError) as error:
+                log.error("index not written", **fault(error))
+                self.trouble = f"the index cannot be written ({error}); free some space on its disk"
+                self.rescan()
+            self._applied += len(events)
+            self._working_on = 0
+            self._pulse.beat()
+            if self.trouble:
+                await trio.sleep(RETRY_SECONDS)
+
+    async def _catch_up(self) -> None:
+        while True:
+            await self._scan_bell.wait()
+            wanted, generation = self._scans_wanted, self._generation
+            try:
+                await self._read_stale_units()
+            except (Refusal, OSError) as error:
+                log.warning("catching up failed", **fault(error))
+                await trio.sleep(0.1 if isinstance(error, IndexLost) else RETRY_SECONDS)
+                self._scan_bell.ring()
+            else:
+                if generation == self._generation and not self._lost:
+                    self._scans_done = wanted
+            self._pulse.beat()
+
+    async def _read_stale_units(self) -> None:
+        stale = await trio.to_thread.run_sync(self._stale_units, abandon_on_cancel=True)
+        while stale and not self.trouble:
+            self.pending = len(stale)
+            step, weight = [], 0
+            while stale and weight < WEIGHT_A_STEP:
+                step.append(stale.pop())
+                weight += CONVERSATION_WEIGHT if step[-1].kind == "conversation" else 1
+            await trio.to_thread.run_sync(self._store.absorb, step, abandon_on_cancel=True)
+            self._note([Event(unit, "") for unit in step])
+            await self.settle()
+        self.pending = 0
+
+    def _stale_units(self) -> list[Unit]:
+        """Last in the list come documents, which a session's start needs and which are quick to read."""
+        self._store.absorb([])  # finishes a commit that a crash cut short
+        with self.reading() as catalog:
+            known = catalog.stamps()
+        stale = [unit for unit in self._store.units() if known.pop(unit, None) != self._store.stamp(unit)]
+        return sorted([*stale, *known], key=lambda unit: unit.kind != "conversation")
+
+    def _apply(self, events: Sequence[Event]) -> None:
+        writer = Writer(self._db, self._store)
+        with self._db:
+            for event in events:
+                try:
+                    writer.apply(event)
+                except (apsw.Error, OSError):
+                    raise
+                except Exception as error:  # one unit must not stop the rest
+                    log.error("unit not indexed", kind=event.unit.kind, name=event.unit.name, **fault(error))
+            if writer.erased:
+                text.purge(self._db)
+        if writer.erased:
+            database.forget(self._db)
+
+    def _open(self) -> None:
+        self._db = database.open_writer(self._path, durable=False)
+        with self._db:
+            if self._db.pragma("user_version") != schema.VERSION:
+                if self._db.execute("SELECT count(*) FROM sqlite_schema").get:
+                    raise apsw.SQLError("an index of another version")
+                self._db.execute(schema.TABLES + text.SCHEMA).fetchall()
+                self._db.pragma("user_version", schema.VERSION)
+
+    def _start_afresh(self) -> None:
+        self._generation += 1
+        readers, self._readers = self._readers, []
+        for db in (*readers, getattr(self, "_db", None)):
+            if db is not None:
+                db.close(True)
+        database.destroy(self._path)
+        self._open()

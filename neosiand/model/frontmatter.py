@@ -1,0 +1,52 @@
+"""YAML between two `---` lines, read as its writer meant it: `no`, `12:30`, `010` and dates stay text."""
+
+import re
+from typing import Any, ClassVar
+
+import yaml
+
+LONGEST_HEADER = 64_000
+DEEPEST = 32
+_FENCED = re.compile(r"\ufeff?---[ \t]*\r?\n((?:[^\n]*\n)*?)---[ \t]*(?:\r?\n|\r?\Z)")
+
+
+class _Loader(yaml.CSafeLoader):
+    yaml_implicit_resolvers: ClassVar[dict[Any, Any]] = {}  # type: ignore[misc]
+
+
+for _tag, _pattern in {
+    "null": r"~|null|Null|NULL|",
+    "bool": r"true|True|TRUE|false|False|FALSE",
+    "int": r"-?(?:0|[1-9][0-9]{0,17})",
+    "float": r"-?(?:0|[1-9][0-9]*)\.[0-9]+(?:e[-+][0-9]+)?",
+}.items():
+    _Loader.add_implicit_resolver(f"tag:yaml.org,2002:{_tag}", re.compile(rf"(?:{_pattern})\Z"), None)
+
+
+def split(text: str) -> tuple[str | None, str]:
+    """The header's text, or None when there is none, and every character after it."""
+    match = _FENCED.match(text, 0, LONGEST_HEADER)
+    return (match[1], text[match.end() :]) if match else (None, text)
+
+
+def load(header: str) -> dict[str, Any]:
+    """Raises ValueError, with no text of the header in it, unless the header is a mapping."""
+    try:
+        if len(header) > 400 or "*" in header:
+            _check_shape(header)
+        mapping = yaml.load(header, _Loader) or {}
+    except yaml.YAMLError as error:
+        mark = getattr(error, "problem_mark", None)
+        raise ValueError("its header is not YAML" + (f" (line {mark.line + 2})" if mark else "")) from None
+    if not isinstance(mapping, dict):
+        raise ValueError("its header is not a list of `key: value` lines")
+    return {str(key): value for key, value in mapping.items()}
+
+
+def _check_shape(header: str) -> None:
+    """Aliases can expand without bound, and deep nesting overflows the C parser's stack."""
+    depth = 0
+    for event in yaml.parse(header, _Loader):
+        depth += isinstance(event, yaml.CollectionStartEvent) - isinstance(event, yaml.CollectionEndEvent)
+        if depth > DEEPEST or isinstance(event, yaml.AliasEvent):
+            raise ValueError(f"its header has an alias, or nests deeper than {DEEPEST}")

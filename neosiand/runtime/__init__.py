@@ -1,0 +1,1 @@
+"""Small pieces that join trio to threads, files and SQLite."""

@@ -1,0 +1,39 @@
+"""SQLite, as the intake and the index both use it."""
+
+import os
+
+import apsw
+
+from neosiand.host import disk
+
+DAMAGE = (apsw.CorruptError, apsw.NotADBError)
+SUFFIXES = ("", "-wal", "-shm")
+
+
+def open_writer(path: str, *, durable: bool) -> apsw.Connection:
+    """A durable database flushes at each commit; the other kind may lose its last commits in a power cut."""
+    if not os.path.exists(path):
+        disk.write(path, b"")  # SQLite would make it readable by all
+    db = apsw.Connection(path)
+    try:
+        db.set_busy_timeout(5000)
+        db.pragma("journal_mode", "wal")
+        db.pragma("journal_size_limit", 8 << 20)
+        db.pragma("secure_delete", 1)
+        db.pragma("temp_store", "memory")
+        db.pragma("synchronous", "full" if durable else "normal")
+        db.pragma("fullfsync", int(durable))
+    except apsw.Error:
+        db.close()
+        raise
+    return db
+
+
+def forget(db: apsw.Connection) -> None:
+    """Leave no deleted text in the write-ahead log."""
+    db.wal_checkpoint(mode=apsw.SQLITE_CHECKPOINT_TRUNCATE)
+
+
+def destroy(path: str) -> None:
+    for suffix in SUFFIXES:
+        disk.remove(path + suffix)

@@ -1,0 +1,176 @@
+"""The file store. Reads take no lock: files are replaced whole, and logs only grow."""
+
+import fcntl
+import itertools
+import os
+import threading
+import time
+from collections import OrderedDict
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager, suppress
+
+import msgspec
+import trio
+
+from neosiand.host import disk
+from neosiand.model.documents import Change, ChangeHead, Document, Redaction, Version
+from neosiand.model.time import Clock
+from neosiand.model.turns import Projection, Turn, TurnRedaction
+from neosiand.protocol.errors import Refusal
+from neosiand.store.feed import Event, Feed, Unit
+from neosiand.store.files import adoption, envelope, journal, layout, rows
+from neosiand.store.files.aside import SetAside
+from neosiand.store.files.transaction import FileTransaction
+from neosiand.store.files.watcher import Watcher
+from neosiand.store.interface import Damaged, StoreLocked, ignore
+
+LOCK_SECONDS = 10.0
+LOCK_RETRY_SECONDS = 0.002
+REMEMBERED_STAMPS = 4096
+ABSORBED_AT_ONCE = 200
+
+
+class FileStore:
+    def __init__(self, root: str, set_aside: str, clock: Clock) -> None:
+        self.feed = Feed()
+        self._root, self._aside, self._clock = layout.Root(root), SetAside(set_aside), clock
+        self._turnstile = threading.Lock()
+        self._announced: OrderedDict[Unit, str] = OrderedDict()
+        self._watcher = Watcher(self._root, self.absorb)
+
+    @contextmanager
+    def transaction(self) -> Iterator[FileTransaction]:
+        try:
+            with self._locked():
+                self._recover()
+                transaction = FileTransaction(self._root, self._aside, self._clock())
+                yield transaction
+                self._announce(transaction.commit())
+        except OSError as error:
+            hint = "free some space or correct the permissions, then try again"
+            raise Refusal("store_unavailable", f"the store cannot be written: {error}", hint) from error
+
+    def scopes(self) -> list[str]:
+        return sorted(self._root.scopes())
+
+    def paths(self, scope: str) -> list[str]:
+        return [unit.path for unit in self._root.scope_units(scope) if unit.kind == "document"]
+
+    def read(self, scope: str, path: str) -> Document | None:
+        found = self._file(scope, path)
+        return found if isinstance(found, Document) else None
+
+    def versions(self, scope: str, path: str, damaged: Damaged = ignore) -> Iterator[Version]:
+        return rows.read(self._root.file(layout.versions(scope, path)), Version, damaged)
+
+    def redactions(self, scope: str, damaged: Damaged = ignore) -> Iterator[Redaction]:
+        return rows.read(self._root.file(layout.trail(scope)), Redaction, damaged)
+
+    def change_head(self, scope: str) -> ChangeHead | None:
+        data = disk.read(self._root.file(layout.change_head(scope)))
+        return None if data is None else msgspec.json.decode(data, type=ChangeHead)
+
+    def change(self, scope: str, sequence: int) -> Change:
+        return msgspec.json.decode(disk.read(self._root.file(layout.change(scope, sequence))) or b"", type=Change)
+
+    def conversations(self) -> list[str]:
+        return sorted(unit.name for unit in self._root.units(layout.CONVERSATIONS))
+
+    def turns(self, conversation: str, after: int = 0, damaged: Damaged = ignore) -> Iterator[Turn]:
+        return rows.read(self._root.file(layout.conversation(conversation)), Turn, damaged, after)
+
+    def projections(self, conversation: str) -> Iterator[Projection]:
+        return rows.read(self._root.file(layout.conversation(conversation, "projections")), Projection)
+
+    def turn_redactions(self, conversation: str, damaged: Damaged = ignore) -> Iterator[TurnRedaction]:
+        return rows.read(self._root.file(layout.conversation(conversation, "redactions")), TurnRedaction, damaged)
+
+    def stamp(self, unit: Unit) -> str:
+        return self._root.stamp(unit)
+
+    def units(self) -> Iterator[Unit]:
+        return self._root.units()
+
+    def absorb(self, units: Iterable[Unit]) -> None:
+        with self._turnstile:  # a commit under way is about to announce its own files
+            changed = [unit for unit in units if self._announced.get(unit) != self.stamp(unit)]
+        untidy = filter(self._is_untidy, changed)
+        while (batch := list(itertools.islice(untidy, ABSORBED_AT_ONCE))) or self._has_plan():
+            with self.transaction() as transaction:
+                for unit in batch:
+                    with suppress(Refusal):  # it stays as it is, and the index names it
+                        transaction.absorb(unit)
+        with self._turnstile:
+            events = [Event(unit, self.stamp(unit)) for unit in changed]
+            self._announce([event for event in events if self._announced.get(event.unit) != event.stamp])
+
+    async def follow(self, lost: Callable[[], None], *, task_status: trio.TaskStatus[None]) -> None:
+        await self._watcher.run(lost, task_status)
+
+    def troubles(self) -> list[str]:
+        aside = [f"set aside: {file}; delete it once you have looked at it" for file in self._aside.files()]
+        return [*aside, *filter(None, [self._watcher.trouble])]
+
+    def _file(self, scope: str, path: str) -> Document | str | None:
+        file = self._root.file(layout.document(scope, path))
+        envelope.check_file(scope, path, file)
+        data = disk.read(file)
+        return None if data is None else envelope.decode(scope, path, data)
+
+    def _is_untidy(self, unit: Unit) -> bool:
+        """A look without the lock, so that a tidy store is never locked or written to."""
+        if unit.kind == "stray":
+            return adoption.is_markdown(unit.path) and bool(self.stamp(unit))
+        try:
+            logs = [self._root.file(place) for place in layout.places(unit) if place.endswith(".jsonl")]
+            if any(rows.is_torn(log) for log in logs):
+                return True
+            last = next(rows.decode_all(rows.backwards(logs[0]), Version), None) if unit.kind == "document" else None
+            return unit.kind == "document" and adoption.is_edited(self._file(unit.name, unit.path), last)
+        except (Refusal, OSError):
+            return False
+
+    def _has_plan(self) -> bool:
+        return os.path.exists(f"{self._root.path}/{journal.PLAN}")
+
+    def _recover(self) -> None:
+        try:
+            units = journal.recover(self._root)
+        except (ValueError, Refusal):
+            plan = f"{self._root.path}/{journal.PLAN}"
+            self._aside.keep(journal.PLAN, disk.read(plan) or b"")
+            disk.remove(plan)
+        else:
+            self._announce([Event(unit, self.stamp(unit)) for unit in units])
+        journal.sweep(self._root)
+
+    def _announce(self, events: list[Event]) -> None:
+        for event in events:
+            self._announced.pop(event.unit, None)
+            self._announced[event.unit] = event.stamp
+        while len(self._announced) > REMEMBERED_STAMPS:
+            self._announced.popitem(last=False)
+        self.feed.publish(events)
+
+    @contextmanager
+    def _locked(self) -> Iterator[None]:
+        """`.store.lock`, for one commit only: other programs wait on it without limit."""
+        deadline = time.monotonic() + LOCK_SECONDS
+        with open(f"{self._root.path}/.store.lock", "ab", buffering=0, opener=disk.private) as lock:
+            while True:
+                with self._turnstile:
+                    try:
+                        fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                    except BlockingIOError:
+                        pass
+                    else:
+                        try:
+                            if not os.fstat(lock.fileno()).st_size:
+                                lock.write(b"\0")
+                            yield
+                        finally:
+                            fcntl.flock(lock, fcntl.LOCK_UN)
+                        return
+                if time.monotonic() > deadline:
+                    raise StoreLocked(LOCK_SECONDS)
+                time.sleep(LOCK_RETRY_SECONDS)
