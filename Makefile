@@ -46,7 +46,7 @@ any_client = $(CTL) status --json | \
 .venv/ready: pyproject.toml constraints.txt
 	@echo "Installing the development environment in .venv"
 	$(call environment,.venv)
-	@.venv/bin/python $(PIP) $(BUILD) --editable '.[dev]' hatchling
+	@.venv/bin/python $(PIP) $(BUILD) --editable '.[dev]'
 	@touch $@
 
 tools: .venv/ready

@@ -7,7 +7,7 @@ import os
 from neosianctl.client import Client, DaemonDown
 from neosianctl.command import Command
 from neosianctl.output import emit, say, when
-from neosianctl.setup.survey import client_rows
+from neosianctl.setup.survey import client_rows, parse_at
 from neosiand import __version__
 from neosiand.protocol.errors import Refusal
 
@@ -26,15 +26,17 @@ def do_status(command: Command) -> None:
     command.option("--at", "CLIENT=DIR", "a client's configuration is in DIR", action="append", default=[])
     command.mount_options()
     options, home = command.parse(), command.home
-    if not all("=" in pair for pair in options.at):
-        command.error("--at takes CLIENT=DIR")
+    try:
+        places = parse_at(options.at)
+    except ValueError as error:
+        command.error(str(error))
     status: dict[str, Any] = {
         "version": __version__,
         "home": home.path,
         "home_exists": os.path.isdir(home.path),
         "config_path": home.settings,
         "config_exists": os.path.exists(home.settings),
-        "clients": client_rows(home, dict(pair.split("=", 1) for pair in options.at)),
+        "clients": client_rows(home, places),
     }
     status |= _ask_daemon(command)
     status["findings"] += _client_findings(status)
@@ -80,11 +82,7 @@ def _ask_daemon(command: Command) -> dict[str, Any]:
 
 
 def _client_findings(status: dict[str, Any]) -> list[str]:
-    findings = [
-        f"{row['label']}'s hooks run {row['interpreter']}, which is gone; run `neosianctl setup --write`"
-        for row in status["clients"]
-        if row["interpreter_resolves"] is False
-    ]
+    findings = [row["problem"] for row in status["clients"] if row["problem"]]
     if status["daemon"] and (running := status["daemon"]["version"]) != __version__:
         findings.append(f"the daemon is {running} and this command {__version__}; run `neosianctl daemon restart`")
     if os.environ.get("NEOSIAN_POSTGRES_DSN"):

@@ -7,7 +7,6 @@ import sys
 import time
 
 from neosiand import __version__
-from neosiand.host import disk
 from neosiand.protocol import launch
 from neosiand.protocol.address import Home
 
@@ -32,7 +31,7 @@ def main() -> None:
     sys.setswitchinterval(SWITCH_SECONDS)
     try:
         lock = _wait_for_lock(home) if options.lock_fd is None else _keep_only(options.lock_fd)
-        disk.write(home.pid, str(os.getpid()).encode())
+        launch.write_pid(home)
     except OSError as error:
         sys.exit(f"neosiand: cannot run in {home.path}: {error}")
     # Threads that wait for the store's lock or read a large file have nothing that needs finishing.

@@ -10,6 +10,7 @@ import trio
 
 from neosiand.host import disk
 from neosiand.protocol.address import Home
+from neosiand.protocol.launch import write_pid
 from neosiand.runtime.watch import NAMES, Watch
 
 SYSTEMD_SOCKET = 3
@@ -61,35 +62,37 @@ class Presence:
                 self.leave(signal.Signals(number).name)
 
     async def _keep_listening(self, nursery: trio.Nursery, handler: Handler, spooled: Callable[[], None]) -> None:
+        """Put back whatever working file is removed, for as long as the home is ours."""
         home = self._home
         listening = self._listen(nursery, handler, self._activated or self._bind())
         ours = _inode(home.socket)
         with Watch().running() as watch:
-            while True:
-                if not self.is_home():
-                    self.leave("the home was removed")
-                    return
+            while self.is_home():
                 home.create()
+                if not os.path.exists(home.pid):
+                    write_pid(home)
                 if _inode(home.socket) != ours:
                     log.info("the socket was lost; binding it again")
                     listening.cancel()
                     listening, ours = self._listen(nursery, handler, self._bind()), self._bound
-                try:
-                    ends = [
-                        watch.add(folder, NAMES) for folder in {home.work, home.spool, os.path.dirname(home.socket)}
-                    ]
-                except OSError:  # past the system's limit on watches, which `status` reports for the store
-                    ends = []
-                watched = _inode(home.spool)
+                await self._until_disturbed(watch, spooled, ours)
+                if self.is_home():
+                    await trio.sleep(REMOVAL_SECONDS)
+        self.leave("the home was removed")
+
+    async def _until_disturbed(self, watch: Watch, spooled: Callable[[], None], ours: int | None) -> None:
+        home, spool = self._home, _inode(self._home.spool)
+        try:
+            ends = [watch.add(folder, NAMES) for folder in {home.work, home.spool, os.path.dirname(home.socket)}]
+        except OSError:  # past the system's limit on watches, which `status` reports for the store
+            ends = []
+        while (_inode(home.socket), _inode(home.spool)) == (ours, spool) and _inode(home.pid) and self.is_home():
+            if home.backlog():
                 spooled()
-                while (_inode(home.socket), _inode(home.spool)) == (ours, watched) and self.is_home():
-                    await watch.bell.wait(LOOK_SECONDS if ends else 1.0)
-                    watch.take()
-                    if home.backlog():
-                        spooled()
-                for end in ends:
-                    end()
-                await trio.sleep(REMOVAL_SECONDS)
+            await watch.bell.wait(LOOK_SECONDS if ends else 1.0)
+            watch.take()
+        for end in ends:
+            end()
 
     def _bind(self) -> socket.socket:
         """We hold the lock, so a socket that is there is a dead daemon's."""

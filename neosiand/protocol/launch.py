@@ -57,6 +57,12 @@ def take_lock(home: Home) -> int | None:
     return descriptor
 
 
+def write_pid(home: Home) -> None:
+    """For stopping a daemon that does not answer. Only a reply shows that one is alive."""
+    with open(home.pid, "w") as file:
+        file.write(str(os.getpid()))
+
+
 def daemon_command(home: Home) -> list[str]:
     """Isolated, so that neither the caller's directory nor its environment can shadow an import."""
     return [sys.executable, "-I", "-m", "neosiand", "--home", home.path]

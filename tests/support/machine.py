@@ -13,10 +13,10 @@ from pathlib import Path
 
 import psutil
 
-from neosiand.protocol import launch
-from neosiand.protocol.address import Home
 from neosianctl.client import Client
 from neosianctl.setup.commands import hook_command
+from neosiand.protocol import launch
+from neosiand.protocol.address import Home
 
 FIXTURES = Path(__file__).parent.parent / "fixtures"
 BIN = Path(sys.executable).parent
@@ -55,6 +55,8 @@ class Machine:
 
     def __exit__(self, *exception):
         self.kill()
+        with suppress(OSError):
+            os.unlink(self.home.socket)  # that of a long home is outside it
 
     def copy_sample_home(self):
         shutil.copytree(FIXTURES / "sample-home", self.path)
@@ -127,7 +129,7 @@ class Machine:
 
     def pid(self):
         """The daemon's pid as it wrote it, which also works while it is suspended."""
-        with suppress(FileNotFoundError, ValueError, psutil.NoSuchProcess):
+        with suppress(OSError, ValueError, psutil.NoSuchProcess):
             pid = int(Path(self.home.pid).read_text())
             if self.home.path in psutil.Process(pid).cmdline():
                 return pid
