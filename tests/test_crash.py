@@ -73,15 +73,21 @@ def signs_of_work(machine):
             return isinstance(error, BlockingIOError)
         return False
 
-    stored = stored_bytes()
+    def intake_written():
+        """Between this write and the reply, an event is kept and its hook does not know it."""
+        log = Path(f"{machine.home.intake}-wal")
+        return log.stat().st_mtime_ns if log.exists() else 0
+
+    stored, written = stored_bytes(), intake_written()
     signs = {
         "recovering": (lambda: True, 0.04),
+        "taking events in": (lambda: intake_written() > written, 0.001),
         "committing": (holds_the_store_lock, 0.003),
         "appending a turn": (lambda: stored_bytes() > stored, 0.002),
         "serving": (lambda: not machine.home.backlog(), 0.08),
     }
     if spooled:
-        signs["draining"] = (lambda: not spooled <= set(machine.home.backlog()), 0.005)
+        signs["draining"] = (lambda: not spooled <= set(machine.home.backlog()), 0.001)
     return signs  # name: (condition, the longest delay after it)
 
 
@@ -113,7 +119,7 @@ def kill_once(machine, tickets, chance):
         time.sleep(0.0005)
     if name == "serving":
         tickets.release(EVENTS_AT_EACH_START)
-    time.sleep(chance.uniform(0, longest_delay))
+    time.sleep(longest_delay * chance.random() ** 2)  # the narrowest windows come right after the sign
     assert not is_gone(pid), "the daemon died by itself"
     os.kill(pid, signal.SIGKILL)
     until(lambda: is_gone(pid))
@@ -152,4 +158,5 @@ def test_every_event_lands_once_through_200_kills(machine):
         assert f"- turns: {len(turns)}\n" in listing.read_text()
         hits = machine.json("search", f"mark{agent.number}x", "--exact", "--limit", "500")["hits"]
         assert sorted(hit["turn"] for hit in hits) == [turn["turn"] for turn in turns]
-    assert min(seen[name] for name in ("recovering", "draining", "committing", "appending a turn", "serving")) >= 5
+    work = ("recovering", "draining", "taking events in", "committing", "appending a turn", "serving")
+    assert all(seen[name] >= 5 for name in work), seen

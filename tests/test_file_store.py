@@ -1,5 +1,6 @@
 """Format 1 on disk: its rules, its journal, and what other writers and editors do to it."""
 
+import fcntl
 import json
 import os
 import shutil
@@ -283,3 +284,18 @@ def test_a_damaged_line_is_skipped_and_named(machine):
     log.write_text(log.read_text().replace('"second"', "broken"))
     assert "line 2" in until(lambda: machine.json("status")["findings"])[0]
     assert len(machine.json("search", "first", "second", "third")["hits"]) == 2
+
+
+def test_a_note_that_cannot_be_adopted_yet_holds_up_no_read(machine):
+    machine.copy_sample_home()
+    for name in ("documents/sub/blocked.md", "documents/later.md", "versions/sub"):
+        (machine.path / FOLDER / name).parent.mkdir(exist_ok=True)
+        (machine.path / FOLDER / name).write_text("quince")
+    with open(machine.path / ".store.lock") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        assert machine.json("search", "hysteresis")["hits"]
+        assert len(machine.json("status")["findings"]) == 2
+    machine.ctl("index", "wait")
+    assert [hit["path"] for hit in machine.json("search", "quince")["hits"]] == ["later"]
+    (finding,) = machine.json("status")["findings"]
+    assert "sub/blocked" in finding

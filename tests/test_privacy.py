@@ -170,3 +170,30 @@ def test_a_session_stays_in_its_project_when_the_agent_changes_directory(machine
 )
 def test_remotes_are_normalised(url, expected):
     assert normalise_remote(url) == expected
+
+
+@pytest.mark.parametrize(
+    "entry",
+    [
+        "git@example.org:acme/payroll.git",
+        "https://example.org/acme/payroll",
+        "example.org/Acme",
+        "$HOME/pay*",
+        "payroll",
+    ],
+)
+def test_an_exclusion_holds_however_it_is_written(machine, entry):
+    project = machine.repository("payroll", "git@example.org:acme/payroll.git")
+    machine.path.mkdir()
+    (machine.path / "neosiand.toml").write_text(f'[capture]\noff = ["{entry}"]\n')
+    assert machine.session(project).turn("unrecordable").turns() == []
+    assert len(machine.json("status")["findings"]) == (entry == "payroll")
+
+
+def test_capture_off_drops_the_open_turn_and_covers_reads_from_elsewhere(machine):
+    project = machine.repository("payroll")
+    machine.session(project).prompt("unrecordable")
+    machine.ctl("capture", "off", cwd=project)
+    machine.session().tool("Read", {"file_path": f"{project}/pay.csv"}, "unrecordable")
+    assert machine.json("status")["open_turns"] == 0
+    assert machine.files_holding("unrecordable") == []

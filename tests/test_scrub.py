@@ -55,6 +55,13 @@ PEM = [armour("BEGIN"), *LINES, armour("END")]
 # Kind, text with § where the secret stands, secret.
 SAMPLES = [(kind, "use § here", key) for kind, key in KEYS] + [
     ("private", "a § b", "<private>x</private>"),
+    ("private", "List<Private> a; `<private>` §", "<private>x"),
+    ("password", "redis-cli -h db -a § ping", "hunter2"),
+    ("secret", "FROM x\nENV API_KEY §\n", "hunter2"),
+    ("secret", 'define("DB_PASSWORD", "§");', "hunter2"),
+    ("password", "db.example.org:5432:*:ada:§\n", "hunter2"),
+    ("secret", "\x1b[01;31mAPI_KEY\x1b[m\x1b[K=§\n", "hunter2"),
+    ("password", "PASSWORD=§\nDEBUG=1", "correct horse 9"),
     ("private-key", "a\n§\nb", "\n".join(PEM)),
     ("private-key", "a\r\n§\r\nb", "\r\n".join(PEM)),
     ("private-key", '{"k": "§\\n", "b": 1}', "\\n".join(PEM)),

@@ -13,7 +13,7 @@ from neosiand.protocol.frames import this_caller
 def do_capture(command: Command) -> None:
     """Turn recording on or off for this project, in all its clones and worktrees, or show which it is.
 
-    What is already stored stays.
+    Turning it off drops the turn under way. What is already stored stays.
 
     example: neosianctl capture off
     """
@@ -22,7 +22,7 @@ def do_capture(command: Command) -> None:
     result = command.call("capture", on=options.state and options.state == "on")
     if options.json:
         return emit(result)
-    return say(f"Recording is {'on' if result['capture'] else 'off'} for {result['project']}")
+    return say(f"Recording is {'on' if result['capture'] else 'off'} for {result['project']} and the folders in it")
 
 
 def do_record(command: Command) -> None:

@@ -120,7 +120,7 @@ def _list_session(transaction: Transaction, scope: str, outgoing: Outgoing, turn
         old,
         agent=outgoing.origin.agent,
         started=old.started or iso(turn.created_at),
-        last_prompt=first_line(prompts[0]) if prompts else None,
+        last_prompt=first_line(prompts[0]) if prompts else old.last_prompt,
         turns=turn.turn,
         continues=[parent for parent in dict.fromkeys([*old.continues, *parents]) if parent != session],
         branch=checkout.branch,

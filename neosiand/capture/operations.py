@@ -16,7 +16,7 @@ from neosiand.core.render import brief
 from neosiand.core.workspace import Workspace
 from neosiand.host.checkout import find_checkout
 from neosiand.host.settings import read_settings, write_setting
-from neosiand.mailbox.inbox import Inbox
+from neosiand.mailbox.inbox import Inbox, Receipt
 from neosiand.model.sessions import session_path
 from neosiand.model.time import system_clock
 from neosiand.privacy import gate
@@ -103,7 +103,13 @@ class Capture:
             wanted = [entry for entry in entries if entry not in own]
         if request.on is not None and wanted != entries:
             write_setting(path, "capture", "off", entries := wanted)
-        excluded_by = gate.exclusions(entries, caller.directory)
+        excluded_by, intake = gate.exclusions(entries, caller.directory), self._recorder.intake
+        if request.on is False:  # the turn under way is likely the reason
+            with intake.transaction():
+                for live in list(intake.sessions.values()):
+                    if gate.exclusions(entries, live.origin.caller.directory):
+                        intake.drop_session(live.id)
+            intake.forget()
         if request.on and excluded_by:
             raise Refusal(
                 "value_error", f"recording stays off, by the entry {excluded_by[0]!r}", f"remove it from {path}"
@@ -120,14 +126,17 @@ class Capture:
                     with trio.move_on_after(FRESHEN_SECONDS):
                         await self._recorder.settle()
                         await self._workspace.index.caught_up()
-                elif not await self._inbox.has_mail() or self._is_late(taken):
+                elif not await self._inbox.has_mail():
                     return ""
-                return await trio.to_thread.run_sync(self._render, taken, taken.origin, abandon_on_cancel=True)
+                text, receipt = await trio.to_thread.run_sync(self._render, taken, taken.origin, abandon_on_cancel=True)
+                if not self._is_late(taken):
+                    receipt()
+                return text
             except Exception as error:
                 log.error("no context", **fault(error))
         return ""
 
-    def _render(self, taken: Taken, origin: Origin) -> str:
+    def _render(self, taken: Taken, origin: Origin) -> tuple[str, Receipt]:
         view = self._workspace.projects.view(origin.caller, origin.checkout)
         session, budget, event = taken.heard.session, dialect_of(origin.agent).budget, taken.heard.event
         if isinstance(event, Started):
@@ -135,7 +144,7 @@ class Capture:
         return self._inbox.deliver(view, session, f"{origin.agent}:{session}", budget)
 
     def _is_late(self, taken: Taken) -> bool:
-        """A hook that has given up prints nothing, and a reminder handed to it would be lost."""
+        """A hook that has given up prints nothing, so what it was handed does not count as read."""
         return taken.heard.event is not None and system_clock() - taken.heard.event.at > HOOK_GONE
 
     def _outage(self) -> str:

@@ -29,9 +29,11 @@ class Checkout(NamedTuple):
         if self.git is None:
             return None
         try:
-            # A repository made anew in the same place has a newer `config`.
-            return _root_commit(self.git, os.stat(f"{self.git}/config").st_mtime_ns)
-        except (OSError, LookupError):
+            # A repository made anew in the same place has a newer `config`, and a first commit adds objects.
+            born = os.stat(f"{self.git}/config").st_mtime_ns
+            known = _root_commit(self.git, born, 0)
+            return known or _root_commit(self.git, born, os.stat(f"{self.git}/objects").st_mtime_ns)
+        except OSError:
             return None
 
 
@@ -78,13 +80,12 @@ def _text(path: str) -> str:
 
 
 @lru_cache(maxsize=256)
-def _root_commit(git: str, born: int) -> str:
-    """Raises when there is no commit yet, so that the miss is not cached."""
+def _root_commit(git: str, born: int, changed: int) -> str | None:
     import subprocess  # hooks load this module to spool, and rarely come here
 
     command = ["git", "--git-dir", git, "rev-list", "--max-parents=0", "--first-parent", "HEAD", "--"]
     try:
         done = subprocess.run(command, capture_output=True, text=True, timeout=ROOT_COMMIT_SECONDS, check=False)
-    except subprocess.TimeoutExpired as error:
-        raise LookupError(git) from error
-    return done.stdout.split()[0]
+    except subprocess.TimeoutExpired:
+        return None
+    return done.stdout.partition("\n")[0] or None

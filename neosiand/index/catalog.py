@@ -57,7 +57,8 @@ class Catalog:
         self._db = db
 
     def stamps(self) -> dict[Unit, str]:
-        rows = self._rows("SELECT kind, name, path, stamp FROM units")
+        """A unit with a problem has none, so that each scan tries it again."""
+        rows = self._rows("SELECT kind, name, path, iif(problem IS NULL, stamp, '') FROM units")
         return {Unit(kind, name, os.fsdecode(path)): stamp for kind, name, path, stamp in rows}
 
     def problems(self, limit: int) -> list[tuple[Unit, str]]:

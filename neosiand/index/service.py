@@ -152,21 +152,24 @@ class Index:
                 await trio.sleep(RETRY_SECONDS)
 
     async def _catch_up(self) -> None:
+        finished = True
         while True:
-            await self._scan_bell.wait()
+            await self._scan_bell.wait(None if finished else RETRY_SECONDS)
             wanted, generation = self._scans_wanted, self._generation
             try:
-                await self._read_stale_units()
-            except (Refusal, OSError) as error:
-                log.warning("catching up failed", **fault(error))
-                await trio.sleep(0.1 if isinstance(error, IndexLost) else RETRY_SECONDS)
-                self._scan_bell.ring()
-            else:
-                if generation == self._generation and not self._lost:
-                    self._scans_done = wanted
+                finished = await self._read_stale_units()
+            except IndexLost:
+                continue  # rebuilding asks for another scan
+            except Exception as error:  # readers get what the index has, and are not left waiting
+                log.error("catching up failed", **fault(error))
+                finished = False
+            if generation == self._generation and not self._lost:
+                self._scans_done = wanted
             self._pulse.beat()
 
-    async def _read_stale_units(self) -> None:
+    async def _read_stale_units(self) -> bool:
+        # Absorbing nothing finishes a commit that a crash cut short.
+        finished = await trio.to_thread.run_sync(self._store.absorb, [], abandon_on_cancel=True)
         stale = await trio.to_thread.run_sync(self._stale_units, abandon_on_cancel=True)
         while stale and not self.trouble:
             self.pending = len(stale)
@@ -174,14 +177,14 @@ class Index:
             while stale and weight < WEIGHT_A_STEP:
                 step.append(stale.pop())
                 weight += CONVERSATION_WEIGHT if step[-1].kind == "conversation" else 1
-            await trio.to_thread.run_sync(self._store.absorb, step, abandon_on_cancel=True)
+            finished = finished and await trio.to_thread.run_sync(self._store.absorb, step, abandon_on_cancel=True)
             self._note([Event(unit, "") for unit in step])
             await self.settle()
         self.pending = 0
+        return finished
 
     def _stale_units(self) -> list[Unit]:
         """Last in the list come documents, which a session's start needs and which are quick to read."""
-        self._store.absorb([])  # finishes a commit that a crash cut short
         with self.reading() as catalog:
             known = catalog.stamps()
         stale = [unit for unit in self._store.units() if known.pop(unit, None) != self._store.stamp(unit)]

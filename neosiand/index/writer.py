@@ -37,7 +37,7 @@ class Writer:
         if event.before == stamp and problem is None:
             stamp = event.stamp
             self._extend(event, problems)
-        elif stamp != (stamp := self._store.stamp(unit)):
+        elif stamp != (stamp := self._store.stamp(unit)) or problem:
             blanked = self._blanked(unit) if known else 0
             try:
                 self._read_again(unit, problems)
@@ -68,7 +68,7 @@ class Writer:
     def _read_again(self, unit: Unit, problems: list[str]) -> None:
         name = unit.name
         if unit.kind == "stray":
-            problems.append("it is not Markdown saved as UTF-8, so it is left as it is")
+            problems.append("it could not become a note, which takes Markdown in UTF-8 in a writable folder")
             return
         self._db.execute("DELETE FROM ledger WHERE (name, unit) = (?, ?)", (name, unit.path))
         if unit.kind == "trail":
@@ -129,7 +129,7 @@ class Writer:
         parents = rest[:1] if document and folder != "sessions" else []
         if folder == "sessions" and not rest:
             self._db.execute("DELETE FROM sessions WHERE (scope, conversation) = (?, ?)", (scope, child))
-            if document:
+            if document and "- conversation: " in document.content:
                 record = SessionRecord.parse(child, scrub(document.content))
                 parents = record.continues
                 row = (scope, child, self._group(child), to_micros(document.updated_at), msgspec.json.encode(record))

@@ -1,7 +1,7 @@
 """Putting due messages in front of a session's model, once."""
 
 from collections import OrderedDict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from datetime import datetime, timedelta
 
 import structlog
@@ -21,6 +21,8 @@ LONGEST_SHOWN = 1500
 LATE = timedelta(minutes=5)
 REMEMBERED_SESSIONS = 1000
 RETRY_SECONDS = 5.0
+
+Receipt = Callable[[], None]  # called on the event loop, once the text is on its way to the model
 
 log = structlog.get_logger()
 
@@ -44,26 +46,27 @@ class Inbox:
         with self._workspace.index.reading() as catalog:
             return catalog.any_unread(self._workspace.clock())
 
-    def preview(self, view: View, session: str | None, budget: Budget) -> list[str]:
+    def preview(self, view: View, session: str | None, budget: Budget) -> tuple[list[str], Receipt]:
         """For a session's start. Nothing is used up: a session may open and close with no model request."""
         messages = self._due(view, session)
         lines, count = _render(messages, self._workspace.clock(), budget)
-        if session:
-            self._shown_to(session).clear()
-            self._shown_to(session).update(_key(message) for message in messages[:count])
-        return lines
+        return lines, lambda: self._remember(session or "", set(map(_key, messages[:count])))
 
-    def deliver(self, view: View, session: str, actor: str, budget: Budget) -> str:
+    def deliver(self, view: View, session: str, actor: str, budget: Budget) -> tuple[str, Receipt]:
         """For a prompt or a tool call, which a model request follows."""
-        shown, due = self._shown_to(session), self._due(view, session)
-        new = [message for message in due if _key(message) not in shown]
+        before, due = self._shown.get(session, set()), self._due(view, session)
+        new = [message for message in due if _key(message) not in before]
         lines, count = _render(new, self._workspace.clock(), budget.less([QUOTING_RULE]))
-        shown.update(_key(message) for message in new[:count])
-        for message in due:
-            if message.actionable and _key(message) in shown and not message.claim_until:
-                self._read[_key(message)] = (message, session, actor)
-                self._bell.ring()
-        return "\n".join([QUOTING_RULE, *lines]) if lines else ""
+        shown = before | set(map(_key, new[:count]))
+
+        def receipt() -> None:
+            self._remember(session, shown)
+            for message in due:
+                if message.actionable and _key(message) in shown and not message.claim_until:
+                    self._read[_key(message)] = (message, session, actor)
+                    self._bell.ring_here()
+
+        return "\n".join([QUOTING_RULE, *lines]) if lines else "", receipt
 
     async def run(self) -> None:
         """Stores who read what. A hook does not wait for that, as the store may be locked."""
@@ -89,11 +92,11 @@ class Inbox:
             unread = catalog.unread(view.scopes, self._workspace.clock())
             return [m for m in unread if _key(m) not in self._read and m.conversation in (None, *lineage[m.scope])]
 
-    def _shown_to(self, session: str) -> set[tuple[str, int]]:
-        self._shown[session] = self._shown.pop(session, set())
+    def _remember(self, session: str, shown: set[tuple[str, int]]) -> None:
+        self._shown.pop(session, None)
+        self._shown[session] = shown
         if len(self._shown) > REMEMBERED_SESSIONS:
             self._shown.popitem(last=False)
-        return self._shown[session]
 
     def _mark_read(self, read: Sequence[tuple[Message, str, str]]) -> None:
         with self._workspace.store.transaction() as transaction:

@@ -2,16 +2,20 @@
 
 import json
 import os
+import re
 from collections.abc import Iterable
+from fnmatch import fnmatchcase
 from typing import Any
 
-from neosiand.host.checkout import Checkout, find_checkout
+from neosiand.host.checkout import Checkout, find_checkout, normalise_remote
 from neosiand.host.settings import read_settings
 from neosiand.privacy.scrub import clean_value
 from neosiand.protocol.errors import Refusal
 
 LONGEST_TEXT = 256_000
 COMMIT = "commit:"
+PATH_KEYS = ("file_path", "filePath", "notebook_path", "path")
+HOST = re.compile(r"[a-z0-9][\w.-]*/.|[\w-]+\.[\w.-]+\Z")
 
 
 def parse(raw: bytes) -> dict[str, Any]:
@@ -28,26 +32,36 @@ def parse(raw: bytes) -> dict[str, Any]:
 
 
 def is_excluded(settings_path: str, directory: str, payload: dict[str, Any]) -> bool:
-    """Whether recording is off for the session's project, or for the one that the agent has moved into.
+    """Whether recording is off for the session's project, where the agent stands, or the file that a tool names.
 
     Unreadable settings raise: they may exclude this very project, so nothing is recorded.
     """
-    entries = read_settings(settings_path)["capture"]["off"]
-    places = {place for place in (directory, payload.get("cwd")) if isinstance(place, str)}
-    return bool(entries) and any(exclusions(entries, place) for place in places)
+    if not (entries := read_settings(settings_path)["capture"]["off"]):
+        return False
+    arguments = payload.get("tool_input")
+    named = [arguments.get(key) for key in PATH_KEYS] if isinstance(arguments, dict) else []
+    places = {place for place in (directory, payload.get("cwd"), *named) if isinstance(place, str)}
+    return any(exclusions(entries, os.path.join(directory, place[:4096])) for place in places)
 
 
 def exclusions(entries: Iterable[str], directory: str) -> list[str]:
     """The entries of `capture.off` that cover a directory: a folder above it, its remote or its root commit."""
     checkout = find_checkout(directory)
 
+    def is_below(place: str | None, pattern: str) -> bool:
+        pattern = pattern.rstrip("/")
+        return place is not None and (f"{place}/".startswith(f"{pattern}/") or fnmatchcase(f"{place}/", f"{pattern}/*"))
+
     def covers(entry: str) -> bool:
-        if entry.startswith(("/", "~")):
-            folder = os.path.join(os.path.realpath(os.path.expanduser(entry)), "")
-            return any(f"{place}/".startswith(folder) for place in (os.path.realpath(directory), checkout.folder))
         if entry.startswith(COMMIT):
             return entry == f"{COMMIT}{checkout.root_commit()}"
-        return entry.lower() == checkout.remote
+        if (folder := os.path.expanduser(os.path.expandvars(entry))).startswith("/"):
+            places = os.path.realpath(directory), checkout.folder
+            return any(is_below(place, os.path.realpath(folder)) for place in places)
+        if not HOST.match(remote := normalise_remote(entry) or entry.lower().removesuffix(".git")):
+            message = f"capture.off has {entry!r}, which is neither a folder nor a remote"
+            raise Refusal("agent_configuration_error", message, "write it like ~/work/payroll or example.org/acme")
+        return is_below(checkout.remote, remote)
 
     return [entry for entry in entries if covers(entry)]
 

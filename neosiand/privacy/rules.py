@@ -64,16 +64,22 @@ def _is_placeholder(value: bytes) -> bool:
 _PRIVATE_TAG = r"(?i:</?private\s*>)"
 
 
+# Unless something closes it, this is a type such as `PKey<Private>`, or talk about the tag.
+_NOT_A_SPAN = re.compile(rb"\w<Private>|`(?i:<private>)`")
+
+
 def _private_spans(data: bytes) -> Iterator[Span]:
     depth = start = 0
-    for tag in _compiled(_PRIVATE_TAG).finditer(data):
-        if not tag.group().startswith(b"</"):
-            start = start if depth else tag.start()
+    tags = [tag.span() for tag in _compiled(_PRIVATE_TAG).finditer(data)]
+    last_close = max((at for at, _ in tags if data[at + 1] == ord("/")), default=-1)
+    for at, end in tags:
+        if data[at + 1] == ord("/"):
+            if depth == 1:
+                yield start, end, "private"
+            depth = max(depth - 1, 0)
+        elif at < last_close or not (at and _NOT_A_SPAN.match(data, at - 1)):
+            start = start if depth else at
             depth += 1
-        elif depth:
-            depth -= 1
-            if not depth:
-                yield start, tag.end(), "private"
     if depth:
         yield start, len(data), "private"
 
@@ -102,7 +108,7 @@ _NAME_ENDS = r"(?i:pass(?:word|wd|phrase)?|pwd|_pw|secret|token|key|key_base|cre
 _QUOTE = r"""\\*["']"""
 # After the name: a sign, a type and a sign (`: str =`), or the `value:` line of a name and value pair.
 _ASSIGNMENT = (
-    rf"{_NAME_ENDS}(?:{_QUOTE}\]?)?"
+    rf"{_NAME_ENDS}(?:{_QUOTE}\]?|(?:\x1b\[[0-9;]*[mK])+)?"
     rf"(?:[ \t]*(?:: ?&?(?i:str|string) ?=|[:?]=|=>|[:=])|,?\s+(?:{_QUOTE})?[vV]alue(?:{_QUOTE})?:)[ \t]*"
 )
 _SURE_NAME = re.compile(
@@ -148,6 +154,7 @@ def is_secret(value: bytes, sure: bool) -> bool:
 
 
 _NAME_BACKWARDS = re.compile(rb"(?:(?![nrt]\\)[\w.-])*+")
+_COLOUR = re.compile(rb"\x1b\[[0-9;]*[mK]")
 _NAME = re.compile(rb"[\w.-]*+")
 _OPENING = re.compile(rb"""[bru]?(\\{0,7}+)("{3}|'{3}|["'`])""")
 _BLOCK_SCALAR = re.compile(rb"[|>][-+]?\r?\n([ ]++)([^\s$\[{][^\r\n]*+(?:\r?\n\1[^\r\n]*+)*+)")
@@ -169,6 +176,7 @@ _VARIABLE = re.compile(
 )
 _TYPE = re.compile(rb"(?:[A-Z][a-z]++\d*+)*?(?:Secret|Key|Token|Str)(?:[A-Z][a-z]++)*+(?:[\[<)].*)?")
 _PROSE = re.compile(rb"(?i)pass|pwd|secret|token|key|\b(?:the|an?|to|for|of|is|if|or|and|in|not|with)\b")
+_PASSPHRASE = re.compile(rb"[A-Za-z]++(?: \w++){2,}+(?=[\r\n]|\Z)")
 _WINDOW = 200
 
 
@@ -214,6 +222,8 @@ def _bare(data: bytes, at: int, name: bytes, sign: bytes, before: bytes) -> tupl
         sure = starts_line and ends_line and (plain or not (variable or re.search(rb"""["']|[][(){}]$""", word)))
     if not sure and (variable or _CALL.match(word) or _TYPE.fullmatch(word)):
         return None
+    if sign == b"=" and starts_line and name.isupper() and (words := _PASSPHRASE.match(window)) and b"PASS" in name:
+        return at, at + words.end()
     return at, at + len(_read(_BARE, data, at))
 
 
@@ -234,7 +244,7 @@ def _assignments(data: bytes) -> Iterator[Span]:
         if not (verdict := judge_name(name.decode())):
             continue
         kind, sure = verdict
-        sign, before = data[start + len(ending) : at], before[: len(before) - len(stem)]
+        sign, before = _COLOUR.sub(b"", data[start + len(ending) : at]), before[: len(before) - len(stem)]
         if opening := _OPENING.match(data, at):
             span = _quoted(data, opening, before + sign)
         elif sure and (block := _BLOCK_SCALAR.match(data, at)):
@@ -255,6 +265,7 @@ _URLSAFE = r"[\w-]"
 _WORD = r"""[^\s"'`\\]"""
 _ARGUMENT = rf"""(?:\\"([^"\n]+)\\"|"([^"\n]+)"|'([^'\n]+)'|([^\s"'`\\<\[-]{_WORD}*))"""
 _HEADER_SIGN = rf"(?:{_QUOTE}\]?)?[ \t]*[:=][ \t]*(?:{_QUOTE})?"
+_UPPER_NAME = "[A-Z0-9_]*(?:PASSWORD|PASSWD|SECRET|TOKEN|_KEY|_SALT)"
 _SAME_COMMAND = r"(?:[^\n|;]|\\\r?\n)*?"
 
 # Where two rules find the same secret, the earlier one names it.
@@ -318,5 +329,9 @@ RULES = (
     _after("password", "(?:(?i:identified by|with password)|PASSWORD) '", r"([^'\n]+)'"),
     _after("password", "(?i:<(?:password|secret|token|apikey)>)", r"([^<\s]+)</"),
     _after("password", "(?i:password is) ", rf"""["'`]?([A-Za-z]{_WORD}*\d{_WORD}*)"""),
+    _after("password", r"\bredis-cli ", rf"(?:{_SAME_COMMAND} )??(?:-a|--pass) {_ARGUMENT}"),
+    _after("secret", rf"(?:ENV|setenv|set -gx) +{_UPPER_NAME} +", _ARGUMENT),
+    _after("secret", rf"""(?:define|[sS]etenv|putenv)\( *["']{_UPPER_NAME}["'], *""", r"""["']([^"'\n]+)["']"""),
+    _rule("password", ":(?:5432|6432):", r"(?m)^(?:\s*\d+\t)?[\w.*-]+:(?:5432|6432):[\w*-]+:[\w*-]+:(\S+)\r?$"),
     Rule(_ASSIGNMENT, _assignments),
 )

@@ -77,7 +77,7 @@ def _clean_dict(value: dict[Any, Any], limit: int, room: int) -> dict[str, Any]:
     for key, item in value.items():
         # A small limit must not cut the keys that a reader looks up.
         name = clean(str(key), max(limit, 200))
-        label = value.get("name") if name == "value" else name
+        label = (value.get("name") or value.get("Name") or value.get("Key")) if name in ("value", "Value") else name
         verdict = judge_name(label[-64:]) if isinstance(label, str) else None
         # Two keys can scrub to the same text; both entries stay.
         stem, number = name, len(result)

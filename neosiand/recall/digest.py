@@ -6,16 +6,20 @@ from neosiand.core.render import brief, counted, label, quote, quote_line
 from neosiand.model.tools import files_of, subject_of
 from neosiand.model.turns import Round, Turn
 
+SHORTEST_REQUEST = 12
 MOST_FILES = 12
 MOST_FAILURES = 3
 MOST_ROUNDS = 60
 ENDINGS = {"interrupted": "was interrupted", "failed": "ended in an error", "continued": "goes on in the next"}
 
 
-def left_off(turns: Sequence[Turn], worktree: str | None, scale: float) -> Iterator[str]:
-    """Blocks about a session's last turns, most useful first. Their size is bounded, whatever the turns hold."""
-    if requests := [request for turn in turns for request in turn.said("user")][-3:]:
-        yield _block("Last requests:", [quote_line(request, int(400 * scale)) for request in requests])
+def left_off(opening: Turn | None, turns: Sequence[Turn], worktree: str | None, scale: float) -> Iterator[str]:
+    """Blocks about a session's first and last turns, most useful first. Their size is bounded, whatever they hold."""
+    asked = [request for turn in (opening, *turns) if turn for request in turn.said("user")]
+    # Of the requests in between, a mere "ok" or "go on" says nothing.
+    between = [request for request in asked[1:-1] if len(request) > SHORTEST_REQUEST][-2:]
+    if requests := [*asked[:1], *between, *asked[1:][-1:]]:
+        yield _block("First and last requests:", [quote_line(request, int(400 * scale)) for request in requests])
     if answers := [answer for turn in turns for answer in turn.said("assistant")]:
         yield _block("Last answer:", [quote(answers[-1], int(1200 * scale))])
     if turns and turns[-1].status in ENDINGS:

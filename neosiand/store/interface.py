@@ -104,8 +104,8 @@ class Store(Protocol):
 
     def units(self) -> Iterator[Unit]: ...
 
-    def absorb(self, units: Iterable[Unit]) -> None:
-        """Take in what other writers and editors did to these units, and announce it."""
+    def absorb(self, units: Iterable[Unit]) -> bool:
+        """Take in what other writers and editors did to these units, and announce it. False if it should be retried."""
 
     async def follow(self, lost: Callable[[], None], *, task_status: trio.TaskStatus[None]) -> None:
         """Absorb other writers' changes as they happen. `lost` is called when some may have been missed."""

@@ -175,7 +175,7 @@ def fifty_sessions(bench):
 def at_rest(bench):
     for ours in bench.ours:
         ours.settle()
-    time.sleep(2)
+    time.sleep(IDLE_SECONDS + 2)  # trio's worker threads leave after ten seconds without work
     before = [_activity(ours) for ours in bench.ours]
     time.sleep(IDLE_SECONDS)
     for ours, (seconds_before, switches_before) in zip(bench.ours, before, strict=True):

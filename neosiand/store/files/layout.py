@@ -110,6 +110,8 @@ class Root:
                 stamps.append(f"{found.st_ino}.{found.st_size}.{found.st_ctime_ns}")
             except (FileNotFoundError, NotADirectoryError):
                 stamps.append("")
+            except OSError as error:
+                stamps.append(f"error {error.errno}")
         return " ".join(stamps).rstrip()
 
     def units(self, folder: str = "") -> Iterator[Unit]:
@@ -132,7 +134,7 @@ class Root:
         try:
             with os.scandir(f"{self.path}/{folder}") as entries:
                 return list(entries)
-        except (FileNotFoundError, NotADirectoryError, PermissionError):
+        except OSError:
             return []
 
     def _files(self, folder: str) -> Iterator[str]:

@@ -1,7 +1,6 @@
 """The file store. Reads take no lock: files are replaced whole, and logs only grow."""
 
 import fcntl
-import itertools
 import os
 import threading
 import time
@@ -25,6 +24,7 @@ from neosiand.store.files.watcher import Watcher
 from neosiand.store.interface import Damaged, StoreLocked, ignore
 
 LOCK_SECONDS = 10.0
+ABSORB_LOCK_SECONDS = 1.0  # readers wait for catching up
 LOCK_RETRY_SECONDS = 0.002
 REMEMBERED_STAMPS = 4096
 ABSORBED_AT_ONCE = 200
@@ -39,9 +39,9 @@ class FileStore:
         self._watcher = Watcher(self._root, self.absorb)
 
     @contextmanager
-    def transaction(self) -> Iterator[FileTransaction]:
+    def transaction(self, patience: float = LOCK_SECONDS) -> Iterator[FileTransaction]:
         try:
-            with self._locked():
+            with self._locked(patience):
                 self._recover()
                 transaction = FileTransaction(self._root, self._aside, self._clock())
                 yield transaction
@@ -57,8 +57,9 @@ class FileStore:
         return [unit.path for unit in self._root.scope_units(scope) if unit.kind == "document"]
 
     def read(self, scope: str, path: str) -> Document | None:
-        found = self._file(scope, path)
-        return found if isinstance(found, Document) else None
+        if isinstance(found := self._file(scope, path), str):
+            raise envelope.Unreadable(scope, path, "it has no header, and the store could not be written to add one")
+        return found
 
     def versions(self, scope: str, path: str, damaged: Damaged = ignore) -> Iterator[Version]:
         return rows.read(self._root.file(layout.versions(scope, path)), Version, damaged)
@@ -91,18 +92,26 @@ class FileStore:
     def units(self) -> Iterator[Unit]:
         return self._root.units()
 
-    def absorb(self, units: Iterable[Unit]) -> None:
+    def absorb(self, units: Iterable[Unit]) -> bool:
         with self._turnstile:  # a commit under way is about to announce its own files
             changed = [unit for unit in units if self._announced.get(unit) != self.stamp(unit)]
-        untidy = filter(self._is_untidy, changed)
-        while (batch := list(itertools.islice(untidy, ABSORBED_AT_ONCE))) or self._has_plan():
-            with self.transaction() as transaction:
-                for unit in batch:
-                    with suppress(Refusal):  # it stays as it is, and the index names it
-                        transaction.absorb(unit)
+        untidy = [unit for unit in changed if self._is_untidy(unit)]
+        try:
+            if os.path.exists(f"{self._root.path}/{journal.PLAN}"):
+                self._tidy([])
+            for start in range(0, len(untidy), ABSORBED_AT_ONCE):
+                if not self._tidy(batch := untidy[start : start + ABSORBED_AT_ONCE]):
+                    for unit in batch:
+                        self._tidy([unit])
+            finished = True
+        except StoreLocked:
+            finished = False
         with self._turnstile:
             events = [Event(unit, self.stamp(unit)) for unit in changed]
             self._announce([event for event in events if self._announced.get(event.unit) != event.stamp])
+            for unit in untidy:  # so that one which stayed untidy is tried again
+                self._announced.pop(unit, None)
+        return finished
 
     async def follow(self, lost: Callable[[], None], *, task_status: trio.TaskStatus[None]) -> None:
         await self._watcher.run(lost, task_status)
@@ -130,8 +139,18 @@ class FileStore:
         except (Refusal, OSError):
             return False
 
-    def _has_plan(self) -> bool:
-        return os.path.exists(f"{self._root.path}/{journal.PLAN}")
+    def _tidy(self, units: list[Unit]) -> bool:
+        """A unit that cannot be tidied stays as it is, and the index names it."""
+        try:
+            with self.transaction(ABSORB_LOCK_SECONDS) as transaction:
+                for unit in units:
+                    with suppress(Refusal):
+                        transaction.absorb(unit)
+        except StoreLocked:
+            raise
+        except Refusal:
+            return False
+        return True
 
     def _recover(self) -> None:
         try:
@@ -153,9 +172,9 @@ class FileStore:
         self.feed.publish(events)
 
     @contextmanager
-    def _locked(self) -> Iterator[None]:
+    def _locked(self, patience: float) -> Iterator[None]:
         """`.store.lock`, for one commit only: other programs wait on it without limit."""
-        deadline = time.monotonic() + LOCK_SECONDS
+        deadline = time.monotonic() + patience
         with open(f"{self._root.path}/.store.lock", "ab", buffering=0, opener=disk.private) as lock:
             while True:
                 with self._turnstile:
@@ -172,5 +191,5 @@ class FileStore:
                             fcntl.flock(lock, fcntl.LOCK_UN)
                         return
                 if time.monotonic() > deadline:
-                    raise StoreLocked(LOCK_SECONDS)
+                    raise StoreLocked(patience)
                 time.sleep(LOCK_RETRY_SECONDS)

@@ -3,11 +3,9 @@
 import os
 from collections.abc import Callable, Iterable
 
-import structlog
 import trio
 from watchdog import events
 
-from neosiand.protocol.errors import Refusal
 from neosiand.runtime.watch import NAMES, NAMES_AND_WRITES, Watch
 from neosiand.store.feed import Unit
 from neosiand.store.files import layout
@@ -17,11 +15,9 @@ QUIET_SECONDS = 0.05
 LONGEST_WAIT_SECONDS = 2.0
 RETRY_SECONDS = 30.0
 
-log = structlog.get_logger()
-
 
 class Watcher:
-    def __init__(self, root: layout.Root, absorb: Callable[[Iterable[Unit]], None]) -> None:
+    def __init__(self, root: layout.Root, absorb: Callable[[Iterable[Unit]], bool]) -> None:
         self._root, self._absorb = root, absorb
         self._watched: dict[str, Callable[[], None]] = {}
         self.trouble: str | None = None
@@ -53,14 +49,9 @@ class Watcher:
             complete &= not isinstance(event, events.EventsLostEvent | events.DirMovedEvent | events.DirDeletedEvent)
             if isinstance(event, events.DirCreatedEvent) and layout.holds_data(place.partition("/")[0]):
                 units.update(self._root.units(place))  # files may have come before the folder's watch did
-        try:
-            for top in self._watch_tops(watch):
-                units.update(self._root.units(top))
-            self._absorb(filter(None, units))
-        except Refusal as refusal:
-            log.warning("changes not absorbed", code=refusal.code)
-            return False
-        return complete
+        for top in self._watch_tops(watch):
+            units.update(self._root.units(top))
+        return self._absorb(filter(None, units)) and complete
 
     def _watch_tops(self, watch: Watch) -> list[str]:
         """Watch the root and each data folder in it. Returns the folders that are new."""
