@@ -63,8 +63,10 @@ async def push(news: object) -> None:
 
 
 class Table:
-    def __init__(self, features: Iterable[object], freshen: Callable[[], Awaitable[None]]) -> None:
-        self._freshen = freshen
+    def __init__(
+        self, features: Iterable[object], freshen: Callable[[], Awaitable[None]], busy: Callable[[], None]
+    ) -> None:
+        self._freshen, self._busy = freshen, busy
         self.operations: dict[str, Operation] = {}
         for feature in features:
             for attribute, function in vars(type(feature)).items():
@@ -82,6 +84,7 @@ class Table:
         except msgspec.ValidationError as error:
             raise Refusal("value_error", f"{name}: {error}") from None
         caller.check()
+        self._busy()
         _push.set(send)
         try:
             try:

@@ -9,6 +9,7 @@ from neosiand.core.projects import Projects
 from neosiand.core.workspace import Workspace
 from neosiand.daemon.health import Health
 from neosiand.daemon.presence import Presence
+from neosiand.daemon.rest import shrink_when_idle
 from neosiand.doors.socket import SocketDoor
 from neosiand.index.service import Index
 from neosiand.mailbox.inbox import Inbox
@@ -19,6 +20,7 @@ from neosiand.recall.context import StartContext
 from neosiand.recall.ledger import Ledger
 from neosiand.recall.search import Search
 from neosiand.recall.sessions import Sessions
+from neosiand.runtime.bell import Bell
 from neosiand.store.files.store import FileStore
 
 LAST_WRITES_SECONDS = 2.0
@@ -35,9 +37,12 @@ async def serve(
     start, health = StartContext(workspace, inbox), Health(workspace, recorder)
     capture = Capture(workspace, recorder, start, inbox)
     features = [capture, start, health, Search(workspace), Sessions(workspace), Ledger(workspace), Reminders(workspace)]
-    table = Table(features, health.freshen)
+    busy = Bell()
+    store.feed.subscribe(lambda events: busy.ring())
+    table = Table(features, health.freshen, busy.ring_here)
 
     async with trio.open_nursery() as nursery:
+        nursery.start_soon(shrink_when_idle, busy)
         nursery.start_soon(recorder.run)
         nursery.start_soon(inbox.run)
         nursery.start_soon(index.run)

@@ -33,6 +33,13 @@ class Bell:
             return True
         return False
 
+    async def lull(self, seconds: float) -> None:
+        """Wait for a stretch of this length without a ring."""
+        while True:
+            await trio.sleep(seconds)
+            if not await self.wait(0.001):
+                return
+
 
 class Pulse:
     """Lets any number of tasks wait for a condition that another task makes true."""

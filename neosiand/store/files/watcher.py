@@ -29,10 +29,7 @@ class Watcher:
             while True:
                 if rung := await watch.bell.wait(RETRY_SECONDS if self.trouble else None):
                     with trio.move_on_after(LONGEST_WAIT_SECONDS):
-                        while True:
-                            await trio.sleep(QUIET_SECONDS)
-                            if not await watch.bell.wait(0.001):
-                                break
+                        await watch.bell.lull(QUIET_SECONDS)
                 if not await trio.to_thread.run_sync(self._take_in, watch, abandon_on_cancel=True) or not rung:
                     lost()
 
