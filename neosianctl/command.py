@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import argparse
 import os
+import sys
+from functools import cache
 
 from neosianctl.client import Client
 from neosianctl.output import aside
@@ -11,7 +13,7 @@ from neosiand.protocol.address import Home
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Sequence
+    from collections.abc import Callable, Sequence
     from typing import Any, NoReturn
 
 
@@ -34,7 +36,7 @@ class Command(argparse.ArgumentParser):
             # Without a width, argparse imports shutil and three compression libraries to find one.
             formatter_class=lambda prog: argparse.RawDescriptionHelpFormatter(prog, width=100),
         )
-        self.arguments = arguments
+        self.verb, self.arguments = verb, arguments
         self.flag("--json", "print one JSON object")
         self.option("--root", "DIR", "use this home instead of NEOSIAN_HOME or ~/.neosian")
 
@@ -43,6 +45,29 @@ class Command(argparse.ArgumentParser):
 
     def option(self, name: str, value: str | tuple[str, ...], about: str, **more: Any) -> None:
         self.add_argument(name, metavar=value, help=about, **more)
+
+    def text_option(self, name: str, about: str, **more: Any) -> None:
+        """Its value may start with a dash, and `-` alone reads stdin."""
+
+        def text(given: str) -> str:
+            try:
+                return sys.stdin.buffer.read().decode("utf-8-sig") if given == "-" else given
+            except UnicodeDecodeError as error:
+                raise argparse.ArgumentTypeError(f"stdin is not UTF-8 (byte {error.start}); convert it first") from None
+
+        if name in self.arguments[:-1]:
+            at = self.arguments.index(name)
+            self.arguments[at : at + 2] = [f"{name}={self.arguments[at + 1]}"]
+        self.option(name, "TEXT", f"{about}; - reads stdin", type=cache(text), **more)
+
+    def subcommand(self, functions: dict[str, Callable[[Command], int | None]]) -> int | None:
+        """Run the function that the first argument names, as a verb of its own."""
+        name = next(iter(self.arguments), "")
+        if name not in functions:
+            self.add_argument("subcommand", choices=list(functions))
+            self.parse()
+            self.error("the subcommand comes before its flags")
+        return functions[name](Command(f"{self.verb} {name}", functions[name].__doc__ or "", self.arguments[1:]))
 
     def scope_option(self) -> None:
         self.option("--scope", "SCOPE", "use this scope instead of the current project's")

@@ -8,7 +8,7 @@ import os
 import sys
 
 from neosianctl.command import Command, UsageError
-from neosianctl.output import emit, warn
+from neosianctl.output import emit, fail, warn
 from neosiand.protocol.errors import Refusal
 
 # verb: (module, summary)
@@ -18,14 +18,23 @@ VERBS = {
     "continue": ("history", "Print a session, to carry its work on"),
     "context": ("history", "Show what a new session would be told"),
     "audit": ("history", "Show who changed what"),
-    "remind": ("remind", "Set, list and finish reminders"),
+    "why": ("history", "List the turns that read or changed a file"),
+    "memory": ("memory", "Read and edit notes"),
+    "remind": ("remind", "Set and list reminders"),
     "capture": ("capture", "Turn recording on or off for this project"),
     "record": ("capture", "Record one hook event from stdin"),
+    "redact": ("custody", "Erase turns of a conversation, and every copy"),
+    "prune": ("custody", "Erase conversations older than some age"),
+    "export": ("custody", "Copy the store to a folder"),
+    "import": ("custody", "Bring an export into the store"),
+    "mcp": ("mcp", "Serve MCP on stdin and stdout"),
     "setup": ("setup", "Connect coding agents"),
     "status": ("status", "Show the daemon, the clients and anything wrong"),
     "daemon": ("daemon", "Start, stop or restart the daemon, or show its log"),
     "index": ("status", "Wait for the search index, or rebuild it"),
     "demo": ("demo", "See the main job in a throwaway home"),
+    "docs": ("reference", "Print the manual"),
+    "schema": ("reference", "Print JSON Schemas and error codes"),
     "version": ("status", "Print the version"),
 }
 
@@ -66,7 +75,7 @@ def run(arguments: list[str]) -> int:
         raise
     except (Refusal, OSError) as error:
         hint = error.hint if isinstance(error, Refusal) else None
-        warn(f"error: {error}" + (f"\nhint: {hint}" if hint else ""))
+        fail(error, hint)
         failure, code = {"error": str(error), "hint": hint}, 1
     if "--json" in arguments:
         emit(failure)

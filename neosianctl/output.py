@@ -26,6 +26,10 @@ def warn(text: str) -> None:
     print(inert(text), file=sys.stderr, flush=True)
 
 
+def fail(error: object, hint: str | None) -> None:
+    warn(f"error: {error}" + (f"\nhint: {hint}" if hint else ""))
+
+
 def table(headings: Sequence[str], rows: Iterable[Sequence[object]], empty: str) -> None:
     """The last column takes the width that is left. `empty` goes to stderr, so that a pipe gets only rows."""
     cells = [["-" if cell is None else one_line(str(cell)) for cell in row] for row in rows]

@@ -3,6 +3,7 @@ import os
 import pytest
 from hypothesis import HealthCheck, settings
 
+from tests.support.daemon import InnerDaemon
 from tests.support.machine import Machine
 
 settings.register_profile(
@@ -25,3 +26,10 @@ def _scratch_environment(tmp_path, monkeypatch):
     monkeypatch.setenv("HOME", str(tmp_path))
     for name in [name for name in os.environ if name.startswith(("NEOSIAN", "CLAUDE", "XDG_", "GIT_"))]:
         monkeypatch.delenv(name)
+
+
+@pytest.fixture
+def daemon(machine):
+    """The machine's daemon, run in this process: its clock can be moved, and its tools called directly."""
+    with InnerDaemon(machine) as inner:
+        yield inner

@@ -53,8 +53,12 @@ def test_a_wheel_built_from_the_sdist_is_whole_and_runs(machine, source):
     with zipfile.ZipFile(wheel) as archive:
         names = {name for name in archive.namelist() if ".dist-info/" not in name}
     assert {name.partition("/")[0] for name in names} == {"neosiand", "neosianctl"}
-    shipped = ["systemd/neosiand.service", "systemd/neosiand.socket", "launchd/neosiand.plist", "docs/setup.md"]
-    assert names >= {"neosiand/hooks/hook.py", *(f"neosianctl/shipped/{name}" for name in shipped)}
+    shipped = ["systemd/neosiand.service", "systemd/neosiand.socket", "launchd/neosiand.plist"]
+    assert names >= {
+        "neosiand/hooks/hook.py",
+        "neosiand/docs/setup.md",
+        *(f"neosianctl/shipped/{name}" for name in shipped),
+    }
     install_and_run_the_demo(machine, source, wheel)
 
 

@@ -94,7 +94,7 @@ def test_context_stays_in_budget_with_many_notes_and_sessions(machine):
     machine.ctl("index", "wait")
     context = machine.session().start()
     assert 6000 < utf16_units(context) <= 10_000
-    assert context.index("## Notes in /project") < context.index("## Where we left off")
+    assert context.index("## /project") < context.index("## Where we left off")
     assert "newest of 300" in context and sessions[-1].id in context and sessions[0].id not in context
     after_compaction = sessions[0].start("compact")
     assert sessions[0].id in after_compaction and sessions[-1].id not in after_compaction
@@ -133,7 +133,7 @@ def test_every_quoted_line_is_marked_and_budgets_hold(text, limit):
     ("content", "expected"),
     [
         ("\ufeff---\r\nDescription: no\r\n---\r\nBody", "no"),
-        ("---\ndescription: [broken\n---\nBody", "Body"),
+        ("\n---\ndescription: Use when: it rains\n---\nBody", "Use when: it rains"),
         ("\n\n# Deploys\n\nUse the blue pool.", "Deploys: Use the blue pool."),
         ("---\na: &a [1]\nb: *a\n---\n# Title", "Title"),
     ],

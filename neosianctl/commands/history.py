@@ -23,11 +23,13 @@ def do_search(command: Command) -> None:
     command.flag("--exact", "every word must occur as typed, in any letter case; newest first")
     command.flag("--all-projects", "search the whole store")
     command.option("--conversation", "ID", "search only this conversation; may be repeated", action="append")
+    command.option("--file", "FILE", "only turns that read or changed this file")
     command.limit_option(20, 500)
     command.mount_options()
     options = command.parse()
     result = command.call(
         "search",
+        file=options.file,
         query=" ".join(options.words),
         exact=options.exact,
         all_projects=options.all_projects,
@@ -115,6 +117,31 @@ def do_audit(command: Command) -> None:
         for entry in result["entries"]
     )
     return table(("When", "Who", "Event", "What"), rows, "nothing in the ledger")
+
+
+def do_why(command: Command) -> None:
+    """List the turns that read or changed a file, newest first, with the request behind each.
+
+    example: neosianctl why src/alerts/frost.py
+    """
+    command.add_argument("file", metavar="FILE")
+    command.limit_option(20, 500)
+    command.mount_options()
+    options = command.parse()
+    result = command.call("why", file=options.file, limit=options.limit)
+    if options.json:
+        return emit(result)
+    rows = (
+        (
+            f"[{_place(row | {'type': 'turn'})}]",
+            when(row["created_at"]),
+            _who(row["actor"]),
+            row["action"],
+            row["request"],
+        )
+        for row in result["turns"]
+    )
+    return table(("Where", "When", "Who", "Did", "Request"), rows, "no recorded turn of this project names that file")
 
 
 def _zoned(command: Command, text: str) -> str:

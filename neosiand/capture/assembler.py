@@ -14,6 +14,7 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from neosiand.capture.events import Compacted, Ended, Event, Prompt, Said, Started, Stopped, ToolUse
+from neosiand.model.handoffs import CONTINUING, RECORDED
 from neosiand.model.tools import own_tool
 from neosiand.model.turns import ChatMessage, ToolCall
 from neosiand.privacy.gate import LONGEST_TEXT
@@ -22,7 +23,7 @@ from neosiand.privacy.scrub import clean
 # Past either, a turn is stored in parts.
 MOST_EVENTS = 1000
 MOST_CHARACTERS = 8_000_000
-_MARKERS = re.compile(r"\[handoff note recorded|\[continuing conversation [\w.-]+")
+_MARKERS = re.compile(rf"{re.escape(RECORDED)}(?: as [\w.-]+)?|{re.escape(CONTINUING)} [\w.-]+")
 _STORED_ARGUMENTS = {"content", "file_text", "old_str", "new_str", "insert_text", "note", "body", "outcome"}
 
 
@@ -103,10 +104,12 @@ def _size(event: Event) -> int:
 def _as_stored(use: ToolUse) -> ToolUse:
     """Bounded in size, and with references in place of what our own tools took from or gave to the store."""
     arguments, result = use.arguments, use.result
-    if own_tool(ToolCall("", use.name, arguments)) and not use.failed:
+    if own_tool(ToolCall("", use.name, arguments)):
         arguments = {key: "[in the store]" if key in _STORED_ARGUMENTS else value for key, value in arguments.items()}
-        marker = _MARKERS.search(result, 0, 200)
-        result = f"{marker[0]}]" if marker else f"[{len(result):,} characters from the store, not copied]"
+        if marker := _MARKERS.search(result, 0, 200):
+            result = f"{marker[0]}]"
+        elif not use.failed:
+            result = f"[{len(result):,} characters from the store, not copied]"
     if len(text := json.dumps(arguments, ensure_ascii=False)) > 4 * LONGEST_TEXT:
         arguments = {"input": clean(text, LONGEST_TEXT)}
     if len(result) > LONGEST_TEXT:

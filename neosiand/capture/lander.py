@@ -6,7 +6,6 @@ survives even redaction, so a session that is in doubt is checked for a turn wit
 
 import re
 from collections.abc import Collection
-from contextlib import suppress
 from datetime import datetime
 
 import structlog
@@ -15,19 +14,22 @@ from msgspec.structs import replace
 
 from neosiand.capture.intake import Intake, Outgoing
 from neosiand.core.workspace import Workspace
+from neosiand.model.handoffs import CONTINUING, RECORDED
 from neosiand.model.sessions import SessionRecord, first_line, session_path
 from neosiand.model.time import iso
 from neosiand.model.tools import own_tool
 from neosiand.model.turns import Turn
 from neosiand.protocol.errors import Refusal
+from neosiand.recall import handoffs
 from neosiand.runtime.bell import Bell, Pulse
 from neosiand.runtime.faults import fault
-from neosiand.store.interface import StoreLocked, Transaction
+from neosiand.store.interface import StoreLocked, Transaction, readable
 
 TURNS_A_COMMIT = 100
 BYTES_A_COMMIT = 16 << 20
 FIRST_RETRY_SECONDS, LAST_RETRY_SECONDS = 0.5, 60.0
-_CONTINUING = re.compile(r"\[continuing conversation ([A-Za-z0-9_.-]+)")
+_CONTINUING = re.compile(re.escape(CONTINUING) + r" ([A-Za-z0-9_.-]+)")
+_RECORDED = re.compile(re.escape(RECORDED) + r"(?: as ([A-Za-z0-9_.-]+))?")
 
 log = structlog.get_logger()
 
@@ -109,12 +111,12 @@ class Lander:
 
 def _list_session(transaction: Transaction, scope: str, outgoing: Outgoing, turn: Turn) -> None:
     session, checkout = outgoing.session, outgoing.origin.checkout
-    old = SessionRecord(conversation=session)
-    with suppress(Refusal):  # the write sets an unreadable document aside
-        if document := transaction.read(scope, session_path(session)):
-            old = SessionRecord.parse(session, document.content)
-    recalled = (done.result.text for done in turn.rounds() if done.result and own_tool(done.call))
-    parents = [match[1] for result in recalled if (match := _CONTINUING.search(result))]
+    document = readable(transaction, scope, session_path(session))  # the write sets an unreadable one aside
+    old = SessionRecord.parse(session, document.content if document else "")
+    results = [done.result.text for done in turn.rounds() if done.result and own_tool(done.call)]
+    parents = [match[1] for match in map(_CONTINUING.match, results) if match]
+    for match in filter(None, map(_RECORDED.match, results)):
+        handoffs.link(transaction, scope, match[1], session, f"{turn.actor}#{turn.turn}")
     prompts = turn.said("user")
     record = replace(
         old,

@@ -90,6 +90,21 @@ class Recorder:
         await self._pulse.until(lambda: self._sweeps_done >= goal)
         await self.lander.settle()
 
+    async def close_turn(self, session: str) -> None:
+        """Store a session's open turn as it stands, so that an erasure can reach it."""
+
+        def close() -> None:
+            with self.intake.transaction():
+                if live := self.intake.sessions.get(session):
+                    self.intake.add(session, live.origin, Ended(at=live.heard_at))
+
+        await trio.to_thread.run_sync(close)
+        await self.settle()
+        if session in self.lander.stuck:
+            raise Refusal(
+                "store_unavailable", f"its turns wait to be stored: {self.lander.stuck[session]}", "mend that first"
+            )
+
     async def run(self) -> None:
         async with trio.open_nursery() as nursery:
             nursery.start_soon(self.lander.run)

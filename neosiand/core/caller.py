@@ -24,9 +24,13 @@ class Caller(Struct, frozen=True, omit_defaults=True):
     scope: str | None = None
     mounts: tuple[Mount, ...] = ()
     actor: str = "cli:local"
+    session: str | None = None  # the conversation that is calling, where that is known
+    reader: str | None = None  # names a client that lasts, so that its writes are checked against what it has read
 
     def check(self) -> None:
         names.check_caller(self.scope, self.actor, [(mount.name, mount.scope) for mount in self.mounts])
+        if self.session is not None:
+            names.check("conversation id", self.session)
         if not self.directory.startswith("/") or "\0" in self.directory:
             raise Refusal("value_error", "the caller's directory must be an absolute path")
 

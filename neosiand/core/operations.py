@@ -8,7 +8,8 @@ A plain method runs in a thread and may block. An `async` one runs on the event 
 
 import enum
 import inspect
-from collections.abc import Awaitable, Callable, Iterable
+import json
+from collections.abc import Awaitable, Callable, Container, Iterable
 from contextvars import ContextVar
 from typing import Any, NamedTuple, TypeVar, get_type_hints
 
@@ -38,11 +39,23 @@ class Request(msgspec.Struct, forbid_unknown_fields=True):
     """The base of every request, and the request of an operation that takes nothing."""
 
 
+class Answer(msgspec.Struct):
+    """A result that is text for a model, and perhaps a remark beside it."""
+
+    text: str
+    hint: str | None = None
+
+
+def as_json(result: object) -> Answer:
+    return Answer(json.dumps(msgspec.to_builtins(result), ensure_ascii=False))
+
+
 class Operation(NamedTuple):
     name: str
     access: Access
     fresh: bool
     request: type[Request]
+    result: type
     handler: Callable[[Caller, Any], Any]
 
 
@@ -72,17 +85,28 @@ class Table:
             for attribute, function in vars(type(feature)).items():
                 if declared := getattr(function, "declared", None):
                     name, access, fresh = declared
-                    request = get_type_hints(function)["request"]
-                    self.operations[name] = Operation(name, access, fresh, request, getattr(feature, attribute))
+                    types, handler = get_type_hints(function), getattr(feature, attribute)
+                    self.operations[name] = Operation(name, access, fresh, types["request"], types["return"], handler)
 
-    async def call(self, name: str, arguments: object, caller: Caller, send: Push | None = None) -> Any:
+    async def call(
+        self,
+        name: str,
+        arguments: object,
+        caller: Caller,
+        send: Push | None = None,
+        allowed: Container[Access] = frozenset(Access),
+    ) -> Any:
         """The operation's result. Every failure is a `Refusal`."""
         if (found := self.operations.get(name)) is None:
             raise Refusal("value_error", f"unknown operation {name[:80]!r}", "run `neosianctl daemon restart`")
+        if found.access not in allowed:
+            raise Refusal(
+                "forbidden", f"{name} needs {found.access.value} access", "ask the user to run it with neosianctl"
+            )
         try:
             request = msgspec.convert(arguments, found.request)
         except msgspec.ValidationError as error:
-            raise Refusal("value_error", f"{name}: {error}") from None
+            raise Refusal("value_error", f"bad arguments: {error}") from None
         caller.check()
         self._busy()
         _push.set(send)

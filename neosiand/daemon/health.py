@@ -17,6 +17,7 @@ from neosiand.privacy import gate
 from neosiand.protocol.errors import Refusal
 
 READ_WAIT_SECONDS = 3.0
+INDEX_WAIT_SECONDS = 45.0  # within the minute that MCP clients give a tool
 STATUS_WAIT_SECONDS = 0.5
 MOST_FINDINGS = 100
 
@@ -60,7 +61,10 @@ class Health:
         """Before a read. If turns cannot be stored just now, the reader is told and gets the rest."""
         with trio.move_on_after(READ_WAIT_SECONDS) as waiting:
             await self._recorder.settle()
-        await self._workspace.index.caught_up(_progress)
+        with trio.move_on_after(INDEX_WAIT_SECONDS) as indexing:
+            await self._workspace.index.caught_up(_progress)
+        if indexing.cancelled_caught:
+            await push({"warning": "the index is still being built, so older work may be missing"})
         if waiting.cancelled_caught or self._outages():
             await push({"warning": "the latest work may be missing; `neosianctl status` says why"})
 

@@ -7,19 +7,28 @@ from neosiand.capture.recorder import Recorder
 from neosiand.core.operations import Table
 from neosiand.core.projects import Projects
 from neosiand.core.workspace import Workspace
+from neosiand.custody.archive import Archives
+from neosiand.custody.erasure import Erasure
 from neosiand.daemon.health import Health
 from neosiand.daemon.presence import Presence
+from neosiand.daemon.reference import Reference
 from neosiand.daemon.rest import shrink_when_idle
 from neosiand.doors.socket import SocketDoor
 from neosiand.index.service import Index
 from neosiand.mailbox.inbox import Inbox
 from neosiand.mailbox.reminders import Reminders
+from neosiand.memory.commands import Memory
+from neosiand.memory.finding import Finder
+from neosiand.memory.history import History
+from neosiand.memory.skills import Skills
 from neosiand.model.time import Clock
 from neosiand.protocol.address import Home
 from neosiand.recall.context import StartContext
+from neosiand.recall.continuing import Continuing
 from neosiand.recall.ledger import Ledger
 from neosiand.recall.search import Search
 from neosiand.recall.sessions import Sessions
+from neosiand.recall.turns import Turns
 from neosiand.runtime.bell import Bell
 from neosiand.store.files.store import FileStore
 
@@ -36,10 +45,14 @@ async def serve(
     recorder, inbox = Recorder(workspace), Inbox(workspace)
     start, health = StartContext(workspace, inbox), Health(workspace, recorder)
     capture = Capture(workspace, recorder, start, inbox)
-    features = [capture, start, health, Search(workspace), Sessions(workspace), Ledger(workspace), Reminders(workspace)]
+    turns = Turns(workspace)
+    features = [capture, start, health, turns, Search(workspace, turns), Erasure(workspace, recorder)]
+    features += [Reference(lambda: table)]
+    features += [kind(workspace) for kind in (Sessions, Continuing, Ledger, Reminders, Archives)]
+    features += [kind(workspace) for kind in (Memory, History, Finder, Skills)]
     busy = Bell()
     store.feed.subscribe(lambda events: busy.ring())
-    table = Table(features, health.freshen, busy.ring_here)
+    table: Table = Table(features, health.freshen, busy.ring_here)
 
     async with trio.open_nursery() as nursery:
         nursery.start_soon(shrink_when_idle, busy)

@@ -16,6 +16,8 @@ from neosiand.model.time import from_micros, to_micros
 from neosiand.store.feed import Unit
 
 _AMONG = "IN (SELECT value FROM json_each(?))"
+_BELOW = "WHERE scope = ?1 AND path >= ?2 AND path < ?2 || '~'"
+_LEDGER = "SELECT at, event, actor, path, number, redacted, detail, name FROM ledger"
 _ENTRY = "SELECT type, name, path, turn, at, actor, id FROM entries"
 
 
@@ -72,8 +74,31 @@ class Catalog:
         query = "SELECT path, redacted, description FROM documents WHERE (scope, kind) = (?, 'note') ORDER BY at DESC"
         return [Listed(*row) for row in self._rows(f"{query} LIMIT ?", scope, limit)]
 
-    def count(self, scope: str, kind: str) -> int:
-        return int(self._one("SELECT count(*) FROM documents WHERE (scope, kind) = (?, ?)", scope, kind))
+    def notes_after(self, scope: str, path: str, limit: int) -> list[Listed]:
+        query = "SELECT path, redacted, description FROM documents WHERE scope = ? AND path > ? AND +kind = 'note'"
+        return [
+            Listed(*row) for row in self._rows(f"{query} AND NOT redacted ORDER BY path LIMIT ?", scope, path, limit)
+        ]
+
+    def folders(self, scope: str) -> list[tuple[str, int]]:
+        """Each top folder with its number of notes, largest first. Notes in none count under the empty name."""
+        return list(
+            self._rows("SELECT folder, notes FROM folders WHERE scope = ? AND notes ORDER BY notes DESC", scope)
+        )
+
+    def below(self, scope: str, prefix: str) -> list[tuple[str, bool]]:
+        """Each path with this start, and whether it is redacted. Mailbox documents only when the start names them."""
+        query = f"SELECT path, redacted FROM documents {_BELOW} AND (?2 != '' OR kind NOT IN ('message', 'link'))"
+        return list(self._rows(f"{query} ORDER BY path", scope, prefix))
+
+    def newest_below(self, scope: str, prefix: str, limit: int) -> list[str]:
+        query = f"SELECT path FROM documents {_BELOW} AND NOT redacted ORDER BY at DESC LIMIT ?3"
+        return [path for (path,) in self._rows(query, scope, prefix, limit)]
+
+    def scopes_with(self, path: str) -> list[str]:
+        """The scopes in which a path has a document or a history."""
+        query = "SELECT name FROM units WHERE path = ? AND kind = 'document' AND path != ''"
+        return [scope for (scope,) in self._rows(query, path)]
 
     def sessions(self, scope: str | None, limit: int) -> list[Session]:
         """Newest first, in one scope or in all."""
@@ -101,11 +126,29 @@ class Catalog:
 
     def ledger(self, name: str, actor: str | None, since: datetime | None, limit: int | None) -> list[LedgerRow]:
         """Newest first. An actor matches by whole leading segments."""
-        query = """SELECT at, event, actor, path, number, redacted, detail, name FROM ledger
+        query = f"""{_LEDGER}
             WHERE name = ?1 AND at >= ?2 AND (?3 IS NULL OR actor = ?3 OR actor GLOB ?3 || '[/#]*')
             ORDER BY at DESC, path, number DESC LIMIT ?4"""
         start = to_micros(since) if since else -(1 << 62)
         return [LedgerRow(*row) for row in self._rows(query, name, start, actor, limit or -1)]
+
+    def versions(self, scope: str, path: str, limit: int) -> list[LedgerRow]:
+        """Newest first, of one path or with none of the whole scope."""
+        where = "unit = ?2 ORDER BY number DESC" if path else "+unit != ?2 ORDER BY at DESC, path, number DESC"
+        return [
+            LedgerRow(*row) for row in self._rows(f"{_LEDGER} WHERE name = ?1 AND {where} LIMIT ?3", scope, path, limit)
+        ]
+
+    def deletions(self, start: datetime, end: datetime) -> list[tuple[str, str, int]]:
+        """The scope, path and version of each."""
+        query = "SELECT name, path, number FROM ledger WHERE event = 'deleted' AND at BETWEEN ? AND ?"
+        return list(self._rows(query, to_micros(start), to_micros(end)))
+
+    def aged(self, cutoff: datetime) -> list[tuple[str, int, int]]:
+        """Conversations that ended before a time and are not yet blank, with their number of turns and last time."""
+        query = """SELECT name, count(*), max(at) FROM ledger WHERE event = 'turn'
+            GROUP BY name HAVING max(at) < ? AND NOT min(redacted) ORDER BY max(at)"""
+        return list(self._rows(query, to_micros(cutoff)))
 
     # Messages
 
@@ -150,6 +193,21 @@ class Catalog:
         else:
             where, given = "", []
         return (Entry(*row) for row in self._rows(f"{_ENTRY} {where} ORDER BY at DESC, name DESC, turn DESC", *given))
+
+    def notes_containing(self, scope: str, terms: Sequence[str]) -> list[str]:
+        """In order, a superset of the paths of the notes that hold every term."""
+        ids = text.containing(self._db, terms, self.groups((), [scope]))
+        where = "name = ?" if ids is None else f"id {_AMONG}"
+        query = f"SELECT path FROM entries WHERE {where} AND type = 'document' ORDER BY path"
+        return [path for (path,) in self._rows(query, scope if ids is None else json.dumps(list(ids)))]
+
+    def touches(self, base: str, scopes: Sequence[str]) -> Iterator[tuple[Entry, str, bool, str | None]]:
+        """Newest first, turns that named a file so called: with its path, whether it changed, and their worktree."""
+        query = f"""SELECT type, name, e.path, turn, e.at, actor, id, t.path, changed,
+            CAST(record AS TEXT) ->> 'worktree'
+            FROM touches t CROSS JOIN entries e ON id = entry CROSS JOIN sessions ON conversation = name
+            WHERE base = ? AND scope {_AMONG} ORDER BY e.at DESC, id"""
+        return ((Entry(*row[:7]), row[7], row[8], row[9]) for row in self._rows(query, base, json.dumps(scopes)))
 
     def _sessions(self, clause: str, *given: str | int) -> list[Session]:
         rows = self._rows(f"SELECT scope, at, record FROM sessions {clause}", *given)

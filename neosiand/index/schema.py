@@ -3,10 +3,11 @@
 `name` is a scope or a conversation id; the two cannot collide, as only a scope has a colon. Times are microseconds.
 """
 
-VERSION = 1
+VERSION = 2
 
 TABLES = """
 CREATE TABLE units(kind, name, path, stamp, problem, PRIMARY KEY (kind, name, path)) WITHOUT ROWID;
+CREATE INDEX units_by_path ON units(path) WHERE path != '';
 CREATE INDEX units_with_problems ON units(problem) WHERE problem IS NOT NULL;
 
 -- The number by which the text index knows a scope or a conversation.
@@ -17,6 +18,7 @@ CREATE TABLE entries(id INTEGER PRIMARY KEY AUTOINCREMENT, type, name, path, tur
 CREATE INDEX entries_by_place ON entries(name, path, turn);
 
 CREATE TABLE documents(scope, path, kind, at, redacted, description, PRIMARY KEY (scope, path)) WITHOUT ROWID;
+CREATE TABLE folders(scope, folder, notes, PRIMARY KEY (scope, folder)) WITHOUT ROWID;
 CREATE INDEX documents_by_time ON documents(scope, kind, at);
 
 CREATE TABLE sessions(scope, conversation, grp, at, record, PRIMARY KEY (scope, conversation)) WITHOUT ROWID;
@@ -34,5 +36,13 @@ CREATE INDEX messages_unread ON messages(unread_from) WHERE unread_from IS NOT N
 -- One row for each version, turn and erasure. `unit` is the path of the unit that it came from.
 CREATE TABLE ledger(name, unit, at, event, actor, path, number, redacted, detail);
 CREATE INDEX ledger_by_time ON ledger(name, at);
-CREATE INDEX ledger_by_unit ON ledger(name, unit);
+CREATE INDEX ledger_by_unit ON ledger(name, unit, number);
+CREATE INDEX ledger_deletions ON ledger(at) WHERE event = 'deleted';
+
+-- The files that a turn's tool calls name. `base` is the last part of the path.
+CREATE TABLE touches(entry, path, base, changed, PRIMARY KEY (entry, path)) WITHOUT ROWID;
+CREATE INDEX touches_by_name ON touches(base, changed);
+
+-- Has a row from the moment that an erasure is indexed until no trace of it is left in the file.
+CREATE TABLE unpurged(id INTEGER PRIMARY KEY);
 """

@@ -71,7 +71,7 @@ class Index:
         self._bell.ring()
 
     async def settle(self) -> None:
-        """Wait for every change announced so far."""
+        """Wait for every change announced so far. What was erased has then left no trace here."""
         if not os.path.exists(self._path):
             self.rebuild()
         goal = self._applied + self._working_on + len(self._events)
@@ -126,9 +126,6 @@ class Index:
 
     async def _follow(self) -> None:
         while True:
-            if not self._events and not self._lost:
-                await self._bell.wait()
-                continue
             events = [self._events.popleft() for _ in range(len(self._events))]
             self._working_on = len(events)
             try:
@@ -150,6 +147,8 @@ class Index:
             self._pulse.beat()
             if self.trouble:
                 await trio.sleep(RETRY_SECONDS)
+            while not (self._events or self._lost or self.trouble):
+                await self._bell.wait()
 
     async def _catch_up(self) -> None:
         finished = True
@@ -200,10 +199,11 @@ class Index:
                     raise
                 except Exception as error:  # one unit must not stop the rest
                     log.error("unit not indexed", kind=event.unit.kind, name=event.unit.name, **fault(error))
-            if writer.erased:
+        if self._db.execute("SELECT 1 FROM unpurged").get:
+            with self._db:
                 text.purge(self._db)
-        if writer.erased:
             database.forget(self._db)
+            self._db.execute("DELETE FROM unpurged")
 
     def _open(self) -> None:
         self._db = database.open_writer(self._path, durable=False)

@@ -8,11 +8,11 @@ import apsw
 import msgspec
 
 from neosiand.index import text
-from neosiand.model.documents import Document, Version, describe, kind_of
+from neosiand.model.documents import Document, Version, describe, kind_of, strings_in
 from neosiand.model.messages import Message
 from neosiand.model.sessions import SessionRecord
 from neosiand.model.time import to_micros
-from neosiand.model.tools import own_tool
+from neosiand.model.tools import files_touched, own_tool
 from neosiand.model.turns import Turn
 from neosiand.privacy.scrub import scrub
 from neosiand.protocol.errors import Refusal
@@ -27,7 +27,6 @@ class Writer:
 
     def __init__(self, db: apsw.Connection, store: Store) -> None:
         self._db, self._store = db, store
-        self.erased = False  # whether redacted text may still be in the file
 
     def apply(self, event: Event) -> None:
         unit, key = event.unit, _key(event.unit)
@@ -43,7 +42,8 @@ class Writer:
                 self._read_again(unit, problems)
             except (Refusal, OSError) as error:
                 problems.append(f"{error.message}; {error.hint}" if isinstance(error, Refusal) else str(error))
-            self.erased |= bool(known) and self._blanked(unit) > blanked
+            if known and self._blanked(unit) > blanked:
+                self._db.execute("REPLACE INTO unpurged VALUES (1)")
             if self._store.stamp(unit) != stamp:  # it changed as we read, so its next event cannot be added on
                 stamp = "unsettled"
         else:
@@ -98,8 +98,12 @@ class Writer:
         for turn in turns:
             at = to_micros(turn.created_at)
             self._log(unit, at, "turn", turn.actor, None, turn.turn, turn.redacted)
-            if not turn.redacted:
-                self._set_entry("turn", unit, turn.turn, at, turn.actor, *turn_texts(turn), old)
+            if not turn.redacted and (
+                entry := self._set_entry("turn", unit, turn.turn, at, turn.actor, *turn_texts(turn), old)
+            ):
+                for path, changed in files_touched(turn.rounds()).items():
+                    row = (entry, path := scrub(path), path.rpartition("/")[2], changed)
+                    self._db.execute("REPLACE INTO touches VALUES (?, ?, ?, ?)", row)
 
     def _set_document(self, unit: Unit, document: Document | None, problems: list[str]) -> None:
         place = scope, path = unit.name, unit.path
@@ -107,6 +111,8 @@ class Writer:
         if kind in ("session", "link"):
             self._set_session(unit, None if document is None or document.redacted else document)
         old = self._entries(scope, path) if kind in ("note", "message") else {}
+        if kind == "note":
+            self._count_note(unit, document is not None)
         if kind == "message":
             self._db.execute("DELETE FROM messages WHERE (scope, path) = (?, ?)", place)
         if document is None:
@@ -114,14 +120,20 @@ class Writer:
         else:
             at, description = to_micros(document.updated_at), ""
             if kind == "note" and not document.redacted:
-                content, title = scrub(document.content), scrub(str(document.extra.get("title", "")))
+                content, metadata = scrub(document.content), " ".join(strings_in(document.extra))
                 description = describe(content)
-                self._set_entry("document", unit, 0, at, document.actor, f"{path} {title}\n{content}", "", old)
+                self._set_entry("document", unit, 0, at, document.actor, f"{path} {metadata}\n{content}", "", old)
             elif kind == "message" and not document.redacted:
                 self._set_message(unit, document, old, problems)
             row = (*place, kind, at, document.redacted, description)
             self._db.execute("REPLACE INTO documents VALUES (?, ?, ?, ?, ?, ?)", row)
         self._remove(entry for entry, _ in old.values())
+
+    def _count_note(self, unit: Unit, exists: bool) -> None:
+        existed = self._db.execute("SELECT count(*) FROM documents WHERE (scope, path) = (?, ?)", unit[1:]).get
+        folder = unit.path.partition("/")[0] if "/" in unit.path else ""
+        query = "INSERT INTO folders VALUES (?, ?, ?3) ON CONFLICT DO UPDATE SET notes = notes + ?3"
+        self._db.execute(query, (unit.name, folder, exists - existed))
 
     def _set_session(self, unit: Unit, document: Document | None) -> None:
         scope, (folder, child, *rest) = unit.name, unit.path.split("/")
@@ -163,15 +175,17 @@ class Writer:
         prose: str,
         bulk: str,
         old: dict[int, tuple[int, int]],
-    ) -> None:
+    ) -> int | None:
+        """The new entry's id. None when the old one is still right."""
         checksum = zlib.crc32(f"{at}{actor}{prose}{bulk}".encode(errors="replace"))
         if turn in old and old[turn][1] == checksum:
             del old[turn]
-            return
+            return None
         row = (kind, unit.name, unit.path, turn, at, actor and scrub(actor), checksum)
         self._db.execute("INSERT INTO entries VALUES (NULL, ?, ?, ?, ?, ?, ?, ?)", row)
         entry = self._db.last_insert_rowid()
         text.add(self._db, entry, self._group(unit.name), scrub(prose), scrub(bulk))
+        return entry
 
     def _entries(self, name: str, path: str) -> dict[int, tuple[int, int]]:
         """By turn, each entry's id and checksum. Where a damaged log repeats a number, the others go."""
@@ -185,7 +199,8 @@ class Writer:
     def _remove(self, entries: Iterable[int]) -> None:
         if ids := list(entries):
             text.remove(self._db, ids)
-            self._db.executemany("DELETE FROM entries WHERE id = ?", zip(ids, strict=True))
+            for table, key in (("entries", "id"), ("touches", "entry")):
+                self._db.executemany(f"DELETE FROM {table} WHERE {key} = ?", zip(ids, strict=True))
 
     def _group(self, name: str) -> int:
         group: int | None = self._db.execute("SELECT id FROM groups WHERE name = ?", (name,)).get

@@ -1,6 +1,6 @@
 """Documents, their history, and the paths that have a meaning."""
 
-from contextlib import suppress
+from collections.abc import Iterator
 from typing import Annotated, Any, Literal
 
 from msgspec import Meta, Struct
@@ -93,13 +93,20 @@ def kind_of(scope: str, path: str) -> Kind:
     return _FOLDERS.get(folder, "note") if slash else "handoff" if path == "handoff" else "note"
 
 
+def strings_in(value: object) -> Iterator[str]:
+    """The strings of a JSON value, at any depth."""
+    if isinstance(value, str):
+        yield value
+    elif isinstance(value, dict | list):
+        for item in value.values() if isinstance(value, dict) else value:
+            yield from strings_in(item)
+
+
 def describe(content: str, width: int = 120) -> str:
     """A note in one line: its `description`, else its heading and first words."""
-    header, body = frontmatter.split(content)
-    with suppress(ValueError):
-        fields = {key.lower(): value for key, value in frontmatter.load(header or "").items()}
-        if isinstance(description := fields.get("description"), str) and description.strip():
-            return one_line(description, width)
+    fields, body = frontmatter.of_note(content)
+    if isinstance(description := fields.get("description"), str) and description.strip():
+        return one_line(description, width)
     lines = [line.strip() for line in body.lstrip("\ufeff \r\n")[: width * 8].splitlines()]
     return one_line(
         " ".join(f"{line.lstrip('# ')}:" if line.startswith("#") else line for line in lines), width

@@ -8,6 +8,7 @@ import yaml
 LONGEST_HEADER = 64_000
 DEEPEST = 32
 _FENCED = re.compile(r"\ufeff?---[ \t]*\r?\n((?:[^\n]*\n)*?)---[ \t]*(?:\r?\n|\r?\Z)")
+_LINE = re.compile(r"^([\w-]+)[ \t]*:[ \t]*([^\r\n]*)", re.MULTILINE)
 
 
 class _Loader(yaml.CSafeLoader):
@@ -41,6 +42,19 @@ def load(header: str) -> dict[str, Any]:
     if not isinstance(mapping, dict):
         raise ValueError("its header is not a list of `key: value` lines")
     return {str(key): value for key, value in mapping.items()}
+
+
+def of_note(text: str) -> tuple[dict[str, Any], str]:
+    """A note's own frontmatter, with keys in lower case, and its body. People rarely quote a value that has a colon
+    in it, so a header that is not YAML is read as `key: value` lines."""
+    header, body = split(text.lstrip("\ufeff \t\r\n"))
+    if header is None:
+        return {}, text
+    try:
+        fields = load(header)
+    except ValueError:
+        fields = dict(_LINE.findall(header))
+    return {key.lower(): value for key, value in fields.items()}, body
 
 
 def _check_shape(header: str) -> None:

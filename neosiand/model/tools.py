@@ -1,8 +1,9 @@
 """What a recorded tool call means, whichever client made it."""
 
 import re
+from collections.abc import Iterable
 
-from neosiand.model.turns import ToolCall
+from neosiand.model.turns import Round, ToolCall
 
 _SERVER = re.compile(r"neosian[-_]memory[_./:]+(\w+)\Z")
 # A command line that is one of our reading verbs and nothing else, apart from a `cd` before or a pager after.
@@ -39,6 +40,15 @@ def files_of(call: ToolCall) -> dict[str, bool]:
         paths = [path for key in _PATH_KEYS if isinstance(path := call.arguments.get(key), str)]
         return dict.fromkeys(paths[:1], name in _CHANGING)
     return {}
+
+
+def files_touched(rounds: Iterable[Round]) -> dict[str, bool]:
+    """Each file that a call read or changed, in the order of first use, and whether any changed it."""
+    touched: dict[str, bool] = {}
+    for done in rounds:
+        for path, changes in files_of(done.call).items() if not done.failed else ():
+            touched[path] = touched.get(path, False) or changes
+    return touched
 
 
 def subject_of(call: ToolCall) -> str:

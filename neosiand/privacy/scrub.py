@@ -33,6 +33,12 @@ def secrets_in(text: str) -> list[str]:
     return list(dict.fromkeys(_scrub(text)[1]))
 
 
+def secrets_note(text: str) -> str | None:
+    """What to tell the writer of a text that `scrub` changed."""
+    kinds = secrets_in(text)
+    return f"Left out of the stored text, as secret: {', '.join(kinds)}." if kinds else None
+
+
 def clean(text: str, limit: int) -> str:
     """Scrub, then cut out the middle to fit `limit` characters (or the cut's marker, if that is longer)."""
     result = text = scrub(text)

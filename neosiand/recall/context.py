@@ -12,15 +12,17 @@ from neosiand.core.render import QUOTING_RULE, Budget, counted, label, quote_lin
 from neosiand.core.workspace import Workspace
 from neosiand.index.catalog import Catalog, Session
 from neosiand.mailbox.inbox import Inbox, Receipt
+from neosiand.memory.listing import index_lines
+from neosiand.model.handoffs import Handoff
 from neosiand.model.time import age
-from neosiand.recall import digest
+from neosiand.recall import digest, handoffs
 from neosiand.store.interface import turn_at
 
 SESSIONS = 3
+MOST_HANDOFFS = 5
 TURNS_LOOKED_AT = 12
-MOST_NOTES = 50
 PREVIEW = Budget(10_000)
-HINT = "`neosianctl search WORDS` finds past work, and `neosianctl continue ID` prints a session."
+HINT = "The neosian-memory tools, or `neosianctl search WORDS`, find past work and keep notes."
 
 
 class ContextResult(Struct):
@@ -44,15 +46,20 @@ class StartContext:
         head = [f"# Shared memory for {view.main.scope}", QUOTING_RULE, HINT]
         if warning:
             head += ["## Warning: tell the user", quote_line(warning, 400)]
-        budget = budget.less(head)
+        budget, now = budget.less(head), self._workspace.clock()
         inbox, receipt = self._inbox.preview(view, session, budget.share(0.4))
         budget = budget.less(inbox)
         with self._workspace.index.reading() as catalog:
-            notes = _notes(catalog, view, budget.share(0.5))
+            waiting = [] if compacted else handoffs.pending(self._workspace.store, catalog, view.main.scope)
+            left = budget.share(0.5).take(
+                _handoffs([note for note in waiting if note.conversation != session or not session], now)
+            )
+            budget = budget.less(left)
+            notes = index_lines(catalog, view, budget.share(0.5))
             own = catalog.session(session) if session and compacted else None
             recent = [own] if own else [] if compacted else catalog.sessions(view.main.scope, SESSIONS)
             work = budget.less(notes).take(self._left_off(catalog, recent))
-        return "\n".join([*head, *notes, *work, *inbox]), receipt
+        return "\n".join([*head, *notes, *left, *work, *inbox]), receipt
 
     def _left_off(self, catalog: Catalog, sessions: list[Session]) -> Iterator[str]:
         title = ["## Where we left off"]
@@ -69,25 +76,14 @@ class StartContext:
                 title = []
 
 
+def _handoffs(notes: list[Handoff], now: datetime) -> Iterator[str]:
+    title = "## Handoffs (if the user wants one carried on, call continue_session)\n"
+    for number, note in enumerate(notes[:MOST_HANDOFFS]):
+        yield title * (number == 0) + handoffs.show(note, now, whole=number < 2 and now - note.written < handoffs.FRESH)
+
+
 def heading(session: Session, turns: int, clock: Callable[[], datetime]) -> str:
     record = session.record
     facts = [age(session.updated_at, clock()), counted(turns, "turn")]
     facts += [f"branch {label(record.branch)}"] if record.branch else []
     return f"### {label(record.agent)} session {record.conversation} ({', '.join(facts)})"
-
-
-def _notes(catalog: Catalog, view: View, budget: Budget) -> list[str]:
-    """Each mount's newest notes. A mount leaves what it does not use of its share to the next."""
-    lines: list[str] = []
-    for number, mount in enumerate(view.mounts):
-        if not (listed := catalog.notes(mount.scope, MOST_NOTES)):
-            continue
-        total = len(listed) if len(listed) < MOST_NOTES else catalog.count(mount.scope, "note")
-        title, more = f"## Notes in /{mount.name}", f"These are the newest of {total:,}; search finds the others."
-        room = budget.less(lines).share(1 / (len(view.mounts) - number)).less([title, more])
-        described = (
-            f"/{mount.name}/{note.path}: {'(redacted)' if note.redacted else note.description}" for note in listed
-        )
-        if kept := room.take(quote_line(line, 700) for line in described):
-            lines += [title, *sorted(kept), *[more] * (len(kept) < total)]
-    return lines

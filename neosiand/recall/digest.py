@@ -3,13 +3,13 @@
 from collections.abc import Iterator, Sequence
 
 from neosiand.core.render import brief, counted, label, quote, quote_line
-from neosiand.model.tools import files_of, subject_of
+from neosiand.model.tools import files_touched, subject_of
 from neosiand.model.turns import Round, Turn
 
 SHORTEST_REQUEST = 12
 MOST_FILES = 12
 MOST_FAILURES = 3
-MOST_ROUNDS = 60
+MOST_ROUNDS = 30
 ENDINGS = {"interrupted": "was interrupted", "failed": "ended in an error", "continued": "goes on in the next"}
 
 
@@ -70,12 +70,7 @@ def _round_line(done: Round) -> str:
 
 def _files(rounds: list[Round], worktree: str | None) -> tuple[list[str], list[str]]:
     """Changed and only read, latest first."""
-    touched: dict[str, bool] = {}
-    for done in reversed(rounds):
-        for path, changes in files_of(done.call).items():
-            if not done.failed:
-                path = path.removeprefix(f"{worktree}/")
-                touched[path] = touched.get(path, False) or changes
+    touched = {path.removeprefix(f"{worktree}/"): changed for path, changed in files_touched(reversed(rounds)).items()}
     return [path for path in touched if touched[path]], [path for path in touched if not touched[path]]
 
 

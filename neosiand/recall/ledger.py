@@ -63,6 +63,8 @@ def _entry(catalog: Catalog, row: LedgerRow, *, in_scope: bool) -> AuditEntry:
         entry.version, entry.count = row.number, row.detail if isinstance(row.detail, int) else None
         if row.path and row.path.startswith("sessions/"):
             entry.continues = catalog.parents(row.path.removeprefix("sessions/"))
+        elif row.path and row.path.startswith("message-links/"):
+            entry.continues = row.path.split("/")[2:]
     else:
         entry.conversation_id, entry.turn = row.name, row.number
         if isinstance(row.detail, str):

@@ -30,7 +30,10 @@ def open_writer(path: str, *, durable: bool) -> apsw.Connection:
 
 
 def forget(db: apsw.Connection) -> None:
-    """Leave no deleted text in the write-ahead log."""
+    """Leave no deleted text behind: not in the gaps of pages that are in use, nor in the write-ahead log."""
+    db.pragma("temp_store", "file")  # the copy holds only what stays
+    db.execute("VACUUM")
+    db.pragma("temp_store", "memory")
     db.wal_checkpoint(mode=apsw.SQLITE_CHECKPOINT_TRUNCATE)
 
 

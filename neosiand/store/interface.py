@@ -40,10 +40,11 @@ class Transaction(Protocol):
 
     def delete(self, scope: str, path: str, actor: str | None) -> bool: ...
 
-    def rename(self, scope: str, source: str, target: str, actor: str | None) -> Document: ...
+    def rename(self, scope: str, source: str, target: str, actor: str | None, into: str | None = None) -> Document:
+        """`into` is the scope of the target, if it is another."""
 
-    def redact(self, scope: str, path: str | None, actor: str | None) -> int:
-        """Blank a document and its history, or a whole scope's. Returns the number of paths."""
+    def redact(self, scope: str, path: str | None, actor: str | None, versions: Container[int] | None = None) -> int:
+        """Blank a document and its history, some versions of it, or a whole scope. Returns the number of paths."""
 
     def append_turn(
         self, conversation: str, messages: Sequence[ChatMessage], actor: str | None, at: datetime | None = None
@@ -132,6 +133,20 @@ def conflict(
 
 def not_found(scope: str, path: str) -> Refusal:
     return Refusal("memory_document_not_found", f"no document {path} in {scope}", None, {"scope": scope, "path": path})
+
+
+def occupied(conversation: str) -> Refusal:
+    details: dict[str, object] = {"conversation_id": conversation, "reason": "target_occupied"}
+    message = f"{conversation} already holds turns (target_occupied)"
+    return Refusal("agent_conversation_conflict", message, "restore into a store that does not have it", details)
+
+
+def readable(source: Store | Transaction, scope: str, path: str) -> Document | None:
+    """For readers to whom a damaged document is as good as none. The index names it."""
+    try:
+        return source.read(scope, path)
+    except Refusal:
+        return None
 
 
 def turn_at(store: Store, conversation: str, number: int) -> Turn | None:

@@ -8,7 +8,7 @@ import stat
 import msgspec
 
 from neosiand.model import frontmatter
-from neosiand.model.documents import Document
+from neosiand.model.documents import Document, Version
 from neosiand.model.time import iso
 from neosiand.protocol import names
 from neosiand.protocol.errors import Refusal
@@ -65,6 +65,14 @@ def decode(scope: str, path: str, data: bytes) -> Document | str:
         return msgspec.convert(own | {"scope": scope, "path": path, "content": body, "extra": extra}, Document)
     except msgspec.ValidationError as error:
         raise Unreadable(scope, path, f"its header is wrong: {error}") from None
+
+
+def is_edited(found: Document | str | None, last: Version | None) -> bool:
+    """Whether a file, its bare text or its absence disagrees with the newest row of its history."""
+    logged = last.content if last and last.action != "deleted" else None
+    if isinstance(found, Document):
+        return last is not None and found.content != logged
+    return found is not None or logged is not None
 
 
 def encode(document: Document) -> bytes:

@@ -12,12 +12,13 @@ import msgspec
 import trio
 
 from neosiand.host import disk
+from neosiand.model import filenames
 from neosiand.model.documents import Change, ChangeHead, Document, Redaction, Version
 from neosiand.model.time import Clock
 from neosiand.model.turns import Projection, Turn, TurnRedaction
 from neosiand.protocol.errors import Refusal
 from neosiand.store.feed import Event, Feed, Unit
-from neosiand.store.files import adoption, envelope, journal, layout, rows
+from neosiand.store.files import envelope, journal, layout, rows
 from neosiand.store.files.aside import SetAside
 from neosiand.store.files.transaction import FileTransaction
 from neosiand.store.files.watcher import Watcher
@@ -31,7 +32,8 @@ ABSORBED_AT_ONCE = 200
 
 
 class FileStore:
-    def __init__(self, root: str, set_aside: str, clock: Clock) -> None:
+    def __init__(self, root: str, set_aside: str, clock: Clock, *, log_changes: bool = True) -> None:
+        self._log_changes = log_changes
         self.feed = Feed()
         self._root, self._aside, self._clock = layout.Root(root), SetAside(set_aside), clock
         self._turnstile = threading.Lock()
@@ -43,7 +45,7 @@ class FileStore:
         try:
             with self._locked(patience):
                 self._recover()
-                transaction = FileTransaction(self._root, self._aside, self._clock())
+                transaction = FileTransaction(self._root, self._aside, self._clock(), self._log_changes)
                 yield transaction
                 self._announce(transaction.commit())
         except OSError as error:
@@ -129,13 +131,13 @@ class FileStore:
     def _is_untidy(self, unit: Unit) -> bool:
         """A look without the lock, so that a tidy store is never locked or written to."""
         if unit.kind == "stray":
-            return adoption.is_markdown(unit.path) and bool(self.stamp(unit))
+            return filenames.is_markdown(unit.path) and bool(self.stamp(unit))
         try:
             logs = [self._root.file(place) for place in layout.places(unit) if place.endswith(".jsonl")]
             if any(rows.is_torn(log) for log in logs):
                 return True
             last = next(rows.decode_all(rows.backwards(logs[0]), Version), None) if unit.kind == "document" else None
-            return unit.kind == "document" and adoption.is_edited(self._file(unit.name, unit.path), last)
+            return unit.kind == "document" and envelope.is_edited(self._file(unit.name, unit.path), last)
         except (Refusal, OSError):
             return False
 

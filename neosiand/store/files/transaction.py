@@ -8,6 +8,7 @@ from typing import Any
 import msgspec
 from msgspec.structs import replace
 
+from neosiand.model import filenames
 from neosiand.model.documents import (
     EDITOR,
     LARGEST_DOCUMENT,
@@ -21,15 +22,15 @@ from neosiand.model.documents import (
 from neosiand.model.turns import ChatMessage, Projection, Turn, TurnRedaction
 from neosiand.protocol.errors import Refusal
 from neosiand.store.feed import Event, Unit
-from neosiand.store.files import adoption, envelope, layout, rows
+from neosiand.store.files import envelope, layout, rows
 from neosiand.store.files.aside import SetAside
 from neosiand.store.files.draft import Draft
-from neosiand.store.interface import ABSENT, conflict, not_found
+from neosiand.store.interface import ABSENT, conflict, not_found, occupied
 
 
 class FileTransaction:
-    def __init__(self, root: layout.Root, aside: SetAside, now: datetime) -> None:
-        self._root, self._aside, self._now = root, aside, now
+    def __init__(self, root: layout.Root, aside: SetAside, now: datetime, log_changes: bool) -> None:
+        self._root, self._aside, self._now, self._log_changes = root, aside, now, log_changes
         self._draft = Draft(root, aside)
         self._events: dict[Unit, Event] = {}
         self._erased: list[str] = []
@@ -47,7 +48,7 @@ class FileTransaction:
         found, last = self._file(scope, path), self._last_version(scope, path)
         if last and last.path != path and last.path.lower() == path.lower():
             raise conflict(scope, path, "case_collision")
-        if not adoption.is_edited(found, last):
+        if not envelope.is_edited(found, last):
             return found if isinstance(found, Document) else None
         if found is None:
             assert last
@@ -82,21 +83,24 @@ class FileTransaction:
             self._removed(old, actor)
         return old is not None
 
-    def rename(self, scope: str, source: str, target: str, actor: str | None) -> Document:
+    def rename(self, scope: str, source: str, target: str, actor: str | None, into: str | None = None) -> Document:
         if (old := self.read(scope, source)) is None:
             raise not_found(scope, source)
-        if self.read(scope, target):
-            raise conflict(scope, target, "destination_exists")
-        gone = self._add_version(replace(old, actor=actor), "deleted")
-        new = self._add_version(replace(old, path=target, version=0, created_at=self._now, actor=actor), "created")
+        if self.read(into := into or scope, target):
+            raise conflict(into, target, "destination_exists")
+        new = replace(old, scope=into, path=target, version=0, created_at=self._now, actor=actor)
+        if into != scope:
+            self._removed(old, actor)
+            return self._store(new, "created")
+        gone, new = self._add_version(replace(old, actor=actor), "deleted"), self._add_version(new, "created")
         moved = {"path": target, "version": new.version, "previous_path": source, "previous_version": gone.version}
         self._log_change(scope, "document_renamed", **moved)
         return new
 
-    def redact(self, scope: str, path: str | None, actor: str | None) -> int:
+    def redact(self, scope: str, path: str | None, actor: str | None, versions: Container[int] | None = None) -> int:
         staged = (unit for unit in self._events if unit.name == scope)
         units = {Unit("document", scope, path)} if path is not None else {*self._root.scope_units(scope), *staged}
-        count = sum(self._blank(unit) for unit in sorted(units) if unit.kind == "document")
+        count = sum(self._blank(unit, versions) for unit in sorted(units) if unit.kind == "document")
         if count:
             row = Redaction(created_at=self._now, actor=actor, path=path, count=count)
             self._draft.append(layout.trail(scope), rows.encode(row))
@@ -135,9 +139,9 @@ class FileTransaction:
         (place,), scope = layout.places(stray), stray.name
         if (found := self._decode(scope, stray.path, place)) is None:
             return
-        title = adoption.title_of(stray.path)
+        title = filenames.title_of(stray.path)
         content, extra = (found.content, found.extra) if isinstance(found, Document) else (found, {})
-        for path in adoption.legal_paths(title):
+        for path in filenames.legal_paths(title):
             old = self.read(scope, path)
             if old is None or old.extra.get("title") == title:  # the same file, saved again under its old name
                 base = old or Document(scope, path, "", 0, self._now, self._now)
@@ -186,16 +190,18 @@ class FileTransaction:
         self._draft.append(layout.versions(document.scope, document.path), rows.encode(row))
         self._gained(Unit("document", document.scope, document.path), row, None if action == "deleted" else document)
 
-    def _blank(self, unit: Unit) -> bool:
+    def _blank(self, unit: Unit, versions: Container[int] | None) -> bool:
         place, history = layout.places(unit)
         try:
             document = self.read(unit.name, unit.path)
         except envelope.Unreadable:
             number = max(self._last_number(history, "version"), 1)
             document = Document(unit.name, unit.path, "", number, self._now, self._now)
+        if document and versions is not None and document.version not in versions:
+            document = None
         if document:
             self._draft.put(place, envelope.encode(replace(document, content="", redacted=True)))
-        blanked = self._rewrite(history, "version", None, lambda row: row | {"content": "", "redacted": True})
+        blanked = self._rewrite(history, "version", versions, lambda row: row | {"content": "", "redacted": True})
         self._erased.append(place)
         self._rewritten(unit)
         return bool(document or blanked)
@@ -217,8 +223,9 @@ class FileTransaction:
         head = replace(head, sequence=head.sequence + 1)
         fields |= {"id": f"{head.stream}:{head.sequence}", "stream": head.stream, "sequence": head.sequence}
         change = Change(scope=scope, kind=f"state.{kind}", created_at=self._now, **fields)
-        self._draft.put(layout.change(scope, head.sequence), msgspec.json.encode(change))
-        self._draft.put(layout.change_head(scope), msgspec.json.encode(head))
+        if self._log_changes:
+            self._draft.put(layout.change(scope, head.sequence), msgspec.json.encode(change))
+            self._draft.put(layout.change_head(scope), msgspec.json.encode(head))
         return head
 
     # Conversations
@@ -262,9 +269,7 @@ class FileTransaction:
         trail: Iterable[TurnRedaction],
     ) -> None:
         if any(self._last_number(layout.conversation(conversation, log), "turn") for log in ("turns", "projections")):
-            details: dict[str, object] = {"conversation_id": conversation, "reason": "target_occupied"}
-            message = f"{conversation} already holds turns (target_occupied)"
-            raise Refusal("agent_conversation_conflict", message, "restore into a store that does not have it", details)
+            raise occupied(conversation)
         for log, given in (("turns", turns), ("projections", projections), ("redactions", trail)):
             for row in given:
                 self._draft.append(layout.conversation(conversation, log), rows.encode(row))

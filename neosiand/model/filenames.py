@@ -1,4 +1,4 @@
-"""Recognising what a person did in the folder: an edit, a deletion, or a file dropped in under any name."""
+"""The legal path for a file that a person named freely."""
 
 import hashlib
 import itertools
@@ -6,17 +6,7 @@ import re
 import unicodedata
 from collections.abc import Iterator
 
-from neosiand.model.documents import Document, Version
-
 _MARKDOWN = re.compile(r"\.(?:md|markdown)\Z", re.IGNORECASE)
-
-
-def is_edited(found: Document | str | None, last: Version | None) -> bool:
-    """Whether a file, its bare text or its absence disagrees with the newest row of its history."""
-    logged = last.content if last and last.action != "deleted" else None
-    if isinstance(found, Document):
-        return last is not None and found.content != logged
-    return found is not None or logged is not None
 
 
 def is_markdown(name: str) -> bool:

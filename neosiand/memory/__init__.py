@@ -1,0 +1,1 @@
+"""Notes and skills: what agents and people write on purpose."""
