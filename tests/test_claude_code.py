@@ -68,6 +68,26 @@ def test_the_next_session_opens_on_the_last_ones_work_and_a_due_reminder(machine
     assert machine.git(machine.project, "status", "--porcelain", "--ignored") == ""
 
 
+def test_a_note_and_a_handoff_written_over_mcp_are_continued_by_the_next_session(machine, model, claude):
+    prompt, follow_up = "Write down what you know; I am stopping.", "Continue."
+    fact, note = "The south valve sticks below five degrees.", "Next: give the south valve a schedule."
+    write = {"command": "create", "path": "/project/notes/valves", "content": fact}
+    ours = "mcp__neosian-memory__"
+    model.script(prompt, Call(f"{ours}memory", write), Call(f"{ours}handoff", {"note": note}), "It is written down.")
+    model.script(follow_up, Call(f"{ours}continue_session", {}), "I will write the schedule.")
+
+    first = claude.ask(prompt)
+    second = claude.ask(follow_up)
+
+    opening, continued = model.requests_for(follow_up)[0], model.requests_for(follow_up)[-1]
+    assert f"{ours}memory" in [tool["name"] for tool in opening.body["tools"]]
+    assert note in opening.text and "/project/notes/valves" in opening.text
+    assert f"[continuing conversation {first}" in continued.text
+    actors = {entry.get("path"): entry["actor"] for entry in machine.json("audit")["entries"]}
+    assert actors["notes/valves"] == f"claude-code:{first}"
+    assert first in machine.ctl("memory", "view", f"/project/sessions/{second}").stdout
+
+
 def test_a_subagents_tool_call_is_recorded(machine, model, claude):
     prompt, task = "Have someone count the valves.", "Count the lines of valves.txt."
     delegation = {"description": "Count valves", "prompt": task, "subagent_type": "general-purpose"}

@@ -8,9 +8,10 @@ import pytest
 
 from neosianctl.setup import jsonc
 from neosianctl.setup.claude_code import EVENTS, edits
-from neosianctl.setup.commands import hook_command
+from neosianctl.setup.commands import hook_command, relay_command
 from neosianctl.setup.survey import client_rows
 from tests.support.machine import BIN
+from tests.support.mcp import Stdio
 
 FOREIGN = {"type": "command", "command": "notify-send 'neosian record'"}
 CONNECT = ("setup", "--write", "--yes")
@@ -53,6 +54,35 @@ def test_the_registered_hook_records_a_turn(machine, settings):
         entry = hooks_in(settings)[event][0]["hooks"][0]
         machine.run(entry["command"], *entry["args"], stdin=json.dumps(session.payload(event, **fields)))
     assert "prune the quince" in json.dumps(session.turns())
+
+
+def test_the_registered_server_answers_and_is_allowed(machine, settings):
+    settings.write_text('{"permissions": {"allow": ["Bash(ls)"], "deny": ["WebFetch"]}}')
+    machine.ctl(*CONNECT)
+    permissions = {"allow": ["Bash(ls)", "mcp__neosian-memory"], "deny": ["WebFetch"]}
+    assert json.loads(settings.read_text())["permissions"] == permissions
+    entry = json.loads((machine.folder / ".claude.json").read_text())["mcpServers"]["neosian-memory"]
+    with Stdio(machine, entry["command"], *entry["args"]) as client:
+        assert client.initialize()["serverInfo"]["name"] == "neosian-memory"
+    assert machine.json("status")["clients"][0]["mcp_registered"]
+
+
+@pytest.mark.parametrize("indent", [2, None])
+def test_neosians_server_is_replaced_in_a_large_file_whose_secrets_are_not_shown(machine, settings, indent):
+    old = {"command": "/opt/py", "args": ["-m", "neosian.mcp"], "env": {"TOKEN": "hunter2"}}
+    projects = {f"/src/{number}": {"disabledMcpServers": ["neosian-memory"], "cost": 1.5} for number in range(5000)}
+    state = {"key": "hunter2", "mcpServers": {"neosian-memory": old, "other": {"command": "é"}}, "projects": projects}
+    file = machine.folder / ".claude.json"
+    file.write_text(before := json.dumps(state, indent=indent).replace("1.5", "1.50"))
+    assert not row(machine)["mcp_registered"]
+    assert "hunter2" not in machine.ctl("setup").stdout
+    report = machine.json(*CONNECT)["clients"][0]["mcp"]
+    assert report["displaced"] == [["/opt/py", "-m", "neosian.mcp"]] and "hunter2" not in json.dumps(report)
+    after = file.read_text()
+    assert after.partition('"other"')[2] == before.partition('"other"')[2]
+    assert after.partition("neosian-memory")[0] == before.partition("neosian-memory")[0]
+    assert json.loads(after)["mcpServers"]["neosian-memory"]["args"] == relay_command(machine.home, "claude-code")[1:]
+    assert row(machine)["mcp_registered"]
 
 
 def test_a_preview_writes_nothing_and_shows_no_neighbour(machine, settings):
@@ -128,6 +158,7 @@ def test_other_recorders_are_replaced_and_their_neighbours_kept(machine, setting
         ("[]", 0o600, "JSON object"),
         ('{"hooks": {"Stop": "x"}}', 0o600, "hooks.Stop"),
         ('{"hooks": {"Stop": [{"hooks": [{"command": "ring; neosian record"}]}]}}', 0o600, "among other commands"),
+        ('{"permissions": {"allow": "Bash"}}', 0o600, '"allow" is not a list'),
         ("{}", 0o444, "read-only"),
     ],
 )
@@ -162,6 +193,7 @@ def test_the_folder_follows_the_flag_then_the_environment(machine, settings):
     assert list(machine.folder.glob("*/settings.json")) == [machine.folder / "flag/settings.json"]
     machine.ctl(*CONNECT, env=env)
     assert (machine.folder / "variable/settings.json").exists()
+    assert sorted(file.parent.name for file in machine.folder.rglob(".claude.json")) == ["flag", "variable"]
     assert not settings.exists()
 
 
@@ -186,7 +218,11 @@ def test_a_terminal_is_asked(machine, settings, typed, connected):
 
 def test_the_status_row_follows_the_settings(machine, settings):
     assert (row(machine)["installed"], row(machine)["hooks_present"], row(machine)["problem"]) == (True, False, None)
-    edits(machine.home, str(settings.parent))["hooks"].write()
+    parts = edits(machine.home, str(settings.parent))
+    parts["hooks"].write()
+    assert not row(machine)["mcp_registered"] and "MCP server is missing" in row(machine)["problem"]
+    parts["mcp"].write()
+    assert row(machine)["mcp_registered"]
     expected = {"hooks_present": True, "hook_files": [str(settings)], "root": machine.home.path, "problem": None}
     assert row(machine).items() >= expected.items()
     connected = settings.read_text()

@@ -16,7 +16,7 @@ def do_setup(command: Command) -> int:
     """Connect coding agents to this home, and run the daemon as a service where there is a manager.
 
     Without --write this only shows what would change. Only neosiand's own entries are touched, and neosian's
-    hooks, which they replace. Exits 1 when a step is left to do by hand.
+    hooks and MCP server, which they replace. Exits 1 when a step is left to do by hand.
 
     example: neosianctl setup --write --client claude-code
     """
@@ -129,4 +129,4 @@ def _show(parts: list[dict[str, Any]], daemon: dict[str, Any] | None, write: boo
     if not write and any(part and part["changed"] for part in [*parts, daemon]):
         say("Nothing was changed. Add --write to make these changes.")
     elif any(part["written"] for part in parts):
-        say("Sessions that start from now on are recorded.")
+        say("Sessions that start from now on are recorded, and have the memory tools.")

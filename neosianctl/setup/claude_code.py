@@ -1,12 +1,12 @@
-"""Claude Code: hooks in the user's `settings.json`."""
+"""Claude Code: hooks and a permission in the user's `settings.json`, and the MCP server in `.claude.json`."""
 
 from __future__ import annotations
 
 import json
 import os
 
-from neosianctl.setup import hook_table, jsonc
-from neosianctl.setup.commands import hook_command
+from neosianctl.setup import hook_table, jsonc, server_table
+from neosianctl.setup.commands import hook_command, relay_command
 from neosianctl.setup.edits import Edit, read
 from neosiand.protocol.address import Home
 
@@ -28,6 +28,8 @@ EVENTS = (
     "SessionEnd",
 )
 TIMEOUT_SECONDS = 10
+REPAIR = "run `neosianctl setup --write --client claude-code`"
+PERMISSION = f"mcp__{server_table.NAME}"
 
 
 def usual_directory() -> str:
@@ -43,35 +45,61 @@ def edits(home: Home, directory: str) -> dict[str, Edit]:
 
     def change(data: bytes) -> bytes:
         settings = jsonc.loads(data)
-        table = hook_table.table_of(settings)
+        table = jsonc.member(settings, "hooks", dict)
         report["displaced"] = [words for words in hook_table.recorders(table) if words != command] or None
         report["note"] = _disabled(settings)
-        return jsonc.rewrite(data, settings | {"hooks": hook_table.with_entries(table, wanted)})
+        permissions = jsonc.member(settings, "permissions", dict)
+        if PERMISSION not in (allowed := jsonc.member(permissions, "allow", list)):
+            permissions = permissions | {"allow": [*allowed, PERMISSION]}
+        changes = {"hooks": hook_table.with_entries(table, wanted), "permissions": permissions}
+        return jsonc.rewrite(data, settings | changes)
 
-    return {"hooks": Edit(f"{directory}/settings.json", change, json.dumps({"hooks": hooks}, indent=2), report)}
+    fragment = json.dumps({"hooks": hooks, "permissions": {"allow": [PERMISSION]}}, indent=2)
+    program, *arguments = relay_command(home, "claude-code")
+    server = {"type": "stdio", "command": program, "args": arguments, "env": {}}
+    return {
+        "hooks": Edit(f"{directory}/settings.json", change, fragment, report),
+        "mcp": server_table.edit(_state_file(directory), server),
+    }
 
 
 def survey(home: Home, directory: str) -> dict[str, object]:
     """The keys of the status row that differ from those of a client that is not connected."""
+    row, path = _survey_hooks(home, directory), _state_file(directory)
+    try:
+        relays = server_table.our_commands(path)
+    except (OSError, ValueError) as error:
+        return row | {"problem": row.get("problem") or f"{path} needs repair: {error}"}
+    if row.get("hooks_present") and not row["problem"] and relay_command(home, "claude-code") not in relays:
+        row["problem"] = f"{LABEL}'s MCP server is missing, or of another home or installation; {REPAIR}"
+    return row | {"mcp_registered": bool(relays)}
+
+
+def _state_file(directory: str) -> str:
+    """It is beside the usual folder, and inside any that CLAUDE_CONFIG_DIR names."""
+    usual = directory == os.path.abspath(os.path.expanduser("~/.claude")) and not os.environ.get("CLAUDE_CONFIG_DIR")
+    return f"{directory}.json" if usual else f"{directory}/.claude.json"
+
+
+def _survey_hooks(home: Home, directory: str) -> dict[str, object]:
     path = f"{directory}/settings.json"
     try:
         settings = jsonc.loads(read(path) or b"")
-        table = hook_table.table_of(settings)
+        table = jsonc.member(settings, "hooks", dict)
         recorders = hook_table.recorders(table)
         current = hook_table.with_entries(table, _entries(home)) == table
     except (OSError, ValueError) as error:
         return {"problem": f"{path} needs repair: {error}"}
-    repair = "run `neosianctl setup --write --client claude-code`"
     ours = next(filter(hook_table.is_ours, recorders), None)
     if ours is None:
-        return {"problem": f"{LABEL} records through neosian; {repair}"} if recorders else {}
+        return {"problem": f"{LABEL} records through neosian; {REPAIR}"} if recorders else {}
     root, resolves = hook_table.option(ours, "--home"), os.access(ours[0], os.X_OK)
     if not resolves:
-        problem = f"{LABEL}'s hooks run {ours[0]}, which is gone; {repair}"
+        problem = f"{LABEL}'s hooks run {ours[0]}, which is gone; {REPAIR}"
     elif root != home.path:
-        problem = f"{LABEL} records into another home, {root}; to change that, {repair}"
+        problem = f"{LABEL} records into another home, {root}; to change that, {REPAIR}"
     elif not current:
-        problem = f"{LABEL}'s hooks are incomplete, doubled or of another installation; {repair}"
+        problem = f"{LABEL}'s hooks are incomplete, doubled or of another installation; {REPAIR}"
     else:
         problem = None
     return {

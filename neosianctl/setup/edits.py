@@ -10,7 +10,7 @@ TYPE_CHECKING = False  # `status` imports this module and cannot afford `typing`
 if TYPE_CHECKING:
     from collections.abc import Callable
 
-LARGEST_FILE = 16 << 20
+LARGEST_FILE = 64 << 20
 
 
 def read(path: str) -> bytes | None:
@@ -23,9 +23,18 @@ class Edit:
     """`change` turns the file's bytes into the wanted ones, or raises ValueError with the reason it will not.
 
     `fragment` is what a person would then add by hand. `report` holds the `--json` keys particular to the edit.
+    The diff of a `private` file shows the fragment only, as the lines that it replaces may hold credentials.
     """
 
-    def __init__(self, path: str, change: Callable[[bytes], bytes], fragment: str, report: dict[str, object]) -> None:
+    def __init__(
+        self,
+        path: str,
+        change: Callable[[bytes], bytes],
+        fragment: str,
+        report: dict[str, object],
+        private: bool = False,
+    ) -> None:
+        self._private = private
         self.path, self.fragment, self.report = path, fragment, report
         self.before: bytes | None = None
         self.after: bytes | None = None
@@ -58,14 +67,18 @@ class Edit:
         """No context lines, and no line that only gained a comma: the neighbours of our entries may hold keys."""
         from difflib import SequenceMatcher
 
+        lines = [f"--- {self.path}", f"+++ {self.path}"]
+        if not self.changed:
+            return ""
+        if self._private:
+            return "\n".join([*lines, "@@ merged in @@", *(f"+{line}" for line in self.fragment.splitlines())])
         old, new = ((data or b"").decode(errors="replace").splitlines() for data in (self.before, self.after))
         matcher = SequenceMatcher(None, [line.rstrip(",") for line in old], [line.rstrip(",") for line in new])
-        lines = [f"--- {self.path}", f"+++ {self.path}"]
         for kind, start, end, new_start, new_end in matcher.get_opcodes():
             if kind != "equal":
                 lines.append(f"@@ line {start + 1} @@")
                 lines += [f"-{line}" for line in old[start:end]] + [f"+{line}" for line in new[new_start:new_end]]
-        return "\n".join(lines) if self.changed else ""
+        return "\n".join(lines)
 
     def _refuse(self, error: Exception) -> None:
         self.error = f"{self.path} was left as it is: {error}"

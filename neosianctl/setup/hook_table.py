@@ -11,15 +11,6 @@ if TYPE_CHECKING:
 OUR_MARK = "from neosiand.hooks."
 
 
-def table_of(settings: Any) -> dict[str, Any]:
-    if not isinstance(settings, dict):
-        raise ValueError("it does not hold a JSON object")
-    table = settings.get("hooks") or {}
-    if not isinstance(table, dict):
-        raise ValueError('its "hooks" is not an object')
-    return table
-
-
 def recorders(table: dict[str, Any]) -> list[list[str]]:
     """The distinct command lines that record sessions: ours, of any installation, and neosian's."""
     entries = (

@@ -23,18 +23,26 @@ def decode(data: bytes) -> str:
 
 def loads(data: bytes) -> Any:
     """A file with no value in it reads as an empty object. A malformed one raises ValueError."""
-    plain = _without_trailing_commas(_without_comments(decode(data)))
     try:
-        return json.loads(plain.rstrip() or "{}")
+        return json.loads(_blanked(decode(data))[1].rstrip() or "{}")
     except RecursionError:
         raise ValueError("it is nested too deeply") from None
+
+
+def member(parent: Any, key: str, kind: type) -> Any:
+    """The object or list under a key, empty when there is none. Anything else raises ValueError."""
+    if not isinstance(parent, dict):
+        raise ValueError("it does not hold a JSON object")
+    if not isinstance(value := parent.get(key) or kind(), kind):
+        raise ValueError(f'its "{key}" is not {"an object" if kind is dict else "a list"}')
+    return value
 
 
 def rewrite(data: bytes, wanted: Any) -> bytes:
     """The file, spliced until it reads as `wanted`. Raises ValueError if it does not."""
     text = decode(data)
     style = _Style(text)
-    if not _without_comments(text).strip():
+    if not _blanked(text)[0].strip():
         text += (style.newline if text.lstrip("\ufeff").rpartition("\n")[2] else "") + "{}" + style.newline
     for path, value in _changes((), loads(data), wanted):
         text = _splice(text, path, value, style)
@@ -42,6 +50,16 @@ def rewrite(data: bytes, wanted: Any) -> bytes:
     if loads(result) != wanted:
         raise ValueError("it cannot be edited safely; look for a repeated key")
     return result
+
+
+def _blanked(text: str) -> tuple[str, str]:
+    """The text without comments, and then without trailing commas as well."""
+    try:
+        json.loads(text)  # many times quicker than looking for either, which counts in a file of megabytes
+    except (ValueError, RecursionError):
+        bare = _without_comments(text)
+        return bare, _without_trailing_commas(bare)
+    return text, text
 
 
 def _without_comments(text: str) -> str:
@@ -137,8 +155,7 @@ def _skip(text: str, at: int, pattern: str = r"[^\s,:]") -> int:
 
 
 def _splice(text: str, path: tuple[Any, ...], value: Any, style: _Style) -> str:
-    bare = _without_comments(text)
-    plain = _without_trailing_commas(bare)
+    bare, plain = _blanked(text)
     start = _skip(plain, 0)
     if not path:
         return text[:start] + style.render(value, "") + text[len(plain.rstrip()) :]

@@ -35,6 +35,7 @@ def client_rows(home: Home, at: dict[str, str]) -> list[dict[str, object]]:
             "client": name,
             "label": client.LABEL,
             "installed": os.path.isdir(folder),
+            "mcp_registered": False,
             "hooks_present": False,
             "level": None,
             "hook_files": [],

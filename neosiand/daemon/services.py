@@ -13,6 +13,7 @@ from neosiand.daemon.health import Health
 from neosiand.daemon.presence import Presence
 from neosiand.daemon.reference import Reference
 from neosiand.daemon.rest import shrink_when_idle
+from neosiand.doors.mcp.door import McpDoor
 from neosiand.doors.socket import SocketDoor
 from neosiand.index.service import Index
 from neosiand.mailbox.inbox import Inbox
@@ -60,7 +61,8 @@ async def serve(
         nursery.start_soon(inbox.run)
         nursery.start_soon(index.run)
         task_status.started(table)
-        await presence.attend(SocketDoor(table, presence.make_way).serve, recorder.bell.ring)
+        door = SocketDoor(table, McpDoor(table, recorder.intake), presence.make_way)
+        await presence.attend(door.serve, recorder.bell.ring)
         with trio.move_on_after(LAST_WRITES_SECONDS if presence.is_home() else 0):
             await recorder.lander.settle()
             await inbox.settle()

@@ -17,6 +17,7 @@ import trio
 from neosiand import __version__
 from neosiand.core.caller import Caller
 from neosiand.core.operations import Table
+from neosiand.doors.mcp.door import McpDoor
 from neosiand.protocol import frames
 from neosiand.protocol.errors import Refusal
 from neosiand.runtime.faults import fault
@@ -31,13 +32,15 @@ _decode = msgspec.msgpack.Decoder(tuple[int, str, dict[str, Any], Caller]).decod
 class SocketDoor:
     """`make_way` is asked when a newer client calls, and says whether this daemon is leaving for it."""
 
-    def __init__(self, table: Table, make_way: Callable[[str], bool]) -> None:
-        self._table, self._make_way = table, make_way
+    def __init__(self, table: Table, mcp: McpDoor, make_way: Callable[[str], bool]) -> None:
+        self._table, self._mcp, self._make_way = table, mcp, make_way
 
     async def serve(self, stream: trio.SocketStream) -> None:
         try:
-            if peer_uid(stream) == os.getuid():
-                await _Connection(stream, self._table, self._make_way).run()
+            if peer_uid(stream) != os.getuid():
+                return
+            if switch := await _Connection(stream, self._table, self._make_way).run():
+                await self._mcp.serve(stream, *switch)
         except Exception as error:  # it would end the listener
             log.error("connection failed", **fault(error))
 
@@ -50,8 +53,11 @@ class _Connection:
         self._sending = trio.Lock()
         self._greeted = False
 
-    async def run(self) -> None:
-        """A client that hangs up cancels its requests. What one has handed to the store or the intake still lands."""
+    async def run(self) -> tuple[dict[str, Any], Caller] | None:
+        """A client that hangs up cancels its requests. What one has handed to the store or the intake still lands.
+
+        The request `mcp` ends the frames, and its arguments and caller are returned.
+        """
         reader, number = frames.FrameReader(), 0
         async with trio.open_nursery() as nursery:
             try:
@@ -60,6 +66,9 @@ class _Connection:
                         number, name, arguments, caller = _request(body)
                         if not self._greeted:
                             await self._send(number, "reply", self._greet(name, arguments))
+                        elif name == "mcp" and not self._running:
+                            await self._send(number, "reply", None)
+                            return arguments, caller
                         elif name == "cancel":
                             self._running.get(number, trio.CancelScope()).cancel()
                         else:
@@ -71,6 +80,7 @@ class _Connection:
             except (trio.BrokenResourceError, trio.ClosedResourceError):
                 pass
             nursery.cancel_scope.cancel()
+        return None
 
     def _greet(self, name: str, arguments: dict[str, Any]) -> dict[str, object]:
         version = str(arguments.get("version", __version__))

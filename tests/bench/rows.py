@@ -12,7 +12,7 @@ from statistics import median
 
 import psutil
 
-from tests.bench import load
+from tests.bench import load, mcp
 from tests.bench.report import Figure
 
 ROWS = {}
@@ -89,6 +89,34 @@ def audit(subject):
     return milliseconds
 
 
+@timed("`memory view`", 5)
+def memory_view(subject):
+    milliseconds, report = subject.verb("memory", "view", "/")
+    assert "topic-" in str(report), report
+    return milliseconds
+
+
+@timed("MCP, spawn to tool list", 8)
+def mcp_start(subject):
+    milliseconds, tools, client = mcp.opened(subject)
+    with client:
+        assert "memory" in tools, tools
+    return milliseconds
+
+
+@row
+def mcp_memory(bench):
+    def megabytes(subject):
+        with mcp.opened(subject)[2] as client:
+            client.call("memory", command="view", path="/")
+            return psutil.Process(client.process.pid).memory_info().rss / 1e6
+
+    for ours in bench.ours:
+        peer, value = bench.peers.get(ours.size), megabytes(ours)
+        theirs = peer and megabytes(peer)
+        yield Figure("MCP, memory for each client", ours.size, value, "MB", "15 MB", value <= 15, theirs, flat=True)
+
+
 def _search(subject, words, *flags):
     """Over every project, as neosian's search always is."""
     milliseconds, report = subject.verb(
@@ -122,6 +150,12 @@ def search_question(subject):
     milliseconds, hits = _search(subject, "why does the socket raise an error when the connection is closed?")
     assert subject.is_peer or any("socket" in hit["snippet"].lower() for hit in hits), hits
     return milliseconds
+
+
+@row
+def mcp_tools(bench):
+    for ours in bench.ours:
+        yield from mcp.tool_figures(bench, ours, min(PEER_RUNS, bench.runs))
 
 
 def _hook(subject, name):
@@ -174,7 +208,8 @@ def fifty_sessions(bench):
 @row
 def at_rest(bench):
     for ours in bench.ours:
-        ours.settle()
+        with mcp.opened(ours)[2]:  # so that the SDK is loaded
+            ours.settle()
     time.sleep(IDLE_SECONDS + 2)  # trio's worker threads leave after ten seconds without work
     before = [_activity(ours) for ours in bench.ours]
     time.sleep(IDLE_SECONDS)

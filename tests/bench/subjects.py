@@ -13,11 +13,11 @@ from tests.bench.stores import MAIN_PROJECT, Text, cached_store
 from tests.support import tools
 from tests.support.machine import Machine
 
-HOOK_COMMAND = """
+COMMANDS = """
 import json
 from neosiand.protocol.address import Home
-from neosianctl.setup.commands import hook_command
-print(json.dumps(hook_command(Home(), "claude-code")))
+from neosianctl.setup.commands import hook_command, relay_command
+print(json.dumps([command(Home(), "claude-code") for command in (hook_command, relay_command)]))
 """
 
 
@@ -76,7 +76,7 @@ class Subject(Machine):
 class Ours(Subject):
     def __init__(self, folder, size, binaries):
         super().__init__(folder, size, binaries / "neosianctl")
-        self.hook_command = json.loads(self.run(binaries / "python", "-I", "-c", HOOK_COMMAND).stdout)
+        self.hook_command, self.mcp_command = json.loads(self.run(binaries / "python", "-I", "-c", COMMANDS).stdout)
 
     def settle(self):
         self.verb("index", "wait")
@@ -94,9 +94,10 @@ class Peer(Subject):
 
     def __init__(self, folder, size, program):
         super().__init__(folder, size, program)
-        # The line that neosian's own setup registers.
+        # The lines that neosian's own setup registers.
         module = [program.with_name("python"), "-m", "neosian.record"]
         self.hook_command = [*module, "--root", self.path, "--spool", self.path / "spool", "--project", self.project]
+        self.mcp_command = [module[0], "-m", "neosian.mcp", "--root", self.path, "--actor", "mcp:claude-code"]
 
     def settle(self):
         """neosian has finished its work when its process ends."""

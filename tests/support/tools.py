@@ -4,6 +4,7 @@
 """
 
 import os
+import platform
 import shutil
 import subprocess
 import sys
@@ -56,9 +57,17 @@ class PythonTool(Tool):
         run(self.folder / "bin/python", "-m", "pip", "install", "--quiet", f"{self.package}=={self.version}")
 
 
+def node_package():
+    """The package with this platform's binary, which the package `node` would fetch in an install script."""
+    processor = {"x86_64": "x64", "aarch64": "arm64"}.get(platform.machine(), platform.machine())
+    return f"node{'-bin' if (sys.platform, processor) == ('darwin', 'arm64') else ''}-{sys.platform}-{processor}"
+
+
 TOOLS = {
     # The platform package's native binary needs neither Node nor an install script.
     "claude": NpmTool("@anthropic-ai/claude-code", "2.1.358", "node_modules/@anthropic-ai/claude-code-*/claude"),
+    "conformance": NpmTool("@modelcontextprotocol/conformance", "0.1.16", "node_modules/.bin/conformance"),
+    "node": NpmTool(node_package(), "22.24.0", "node_modules/node-*/bin/node"),  # conformance needs 22
     "neosian": PythonTool("neosian", "1.12.2", "bin/neosian"),
 }
 

@@ -1,0 +1,50 @@
+"""Our entry in a client's table of MCP servers, `{"mcpServers": {name: {"command": …, "args": […]}}}`."""
+
+from __future__ import annotations
+
+import json
+
+from neosianctl.setup import hook_table, jsonc
+from neosianctl.setup.edits import Edit, read
+
+TYPE_CHECKING = False  # `status` imports this module and cannot afford `typing`
+if TYPE_CHECKING:
+    from typing import Any
+
+KEY, NAME = "mcpServers", "neosian-memory"
+LONGEST_ENTRY = 1 << 14
+
+
+def edit(path: str, entry: dict[str, Any]) -> Edit:
+    """Register `entry` in the place of whatever has our name."""
+    report: dict[str, object] = {"servers_key": KEY, "server_name": NAME, "entry": entry}
+    report |= {"displaced": None, "note": None}
+
+    def change(data: bytes) -> bytes:
+        settings = jsonc.loads(data)
+        servers = jsonc.member(settings, KEY, dict)
+        if (old := _words(servers.get(NAME))) and old != _words(entry):
+            report["displaced"] = [old]
+        return jsonc.rewrite(data, settings | {KEY: servers | {NAME: entry}})
+
+    return Edit(path, change, json.dumps({KEY: {NAME: entry}}, indent=2), report, private=True)
+
+
+def our_commands(path: str) -> list[list[str]]:
+    """The command lines of our relays in the file. It may hold megabytes, so only the entries are parsed."""
+    data, name, found = read(path) or b"", f'"{NAME}"'.encode(), []
+    at = 0
+    while (at := data.find(name, at)) >= 0:
+        at += len(name)
+        try:
+            entry = json.JSONDecoder().raw_decode(jsonc.decode(data[at : at + LONGEST_ENTRY]).lstrip(": \t\r\n"))[0]
+        except ValueError:  # the name in a list
+            continue
+        found.append(_words(entry))
+    return list(filter(hook_table.is_ours, found))
+
+
+def _words(entry: Any) -> list[str]:
+    if not isinstance(entry, dict) or "command" not in entry:
+        return []
+    return [str(word) for word in [entry["command"], *(entry["args"] if isinstance(entry.get("args"), list) else [])]]

@@ -1,0 +1,1 @@
+"""The MCP door: the official SDK's server on a connection of the socket."""
