@@ -42,10 +42,20 @@ class McpDoor:
 
 
 def _load_sdk() -> None:
-    """Without running two `__init__` files, which import the SDK's client and its cryptography: 13 MB."""
+    """As little as will work, since it stays for life.
+
+    Two `__init__` files are not run, as they import the SDK's client and its cryptography. And of its hundreds of
+    message models, only those that are used get a validator.
+    """
+    from pydantic import BaseModel
+
     for package in ("mcp", "mcp.server"):
         if package not in sys.modules and (spec := importlib.util.find_spec(package)):
             sys.modules[package] = importlib.util.module_from_spec(spec)
     logging.getLogger("mcp").addHandler(logging.NullHandler())  # its warnings quote messages, and would reach stderr
-    for module in ("neosiand.doors.mcp.server", "anyio._backends._trio"):  # anyio would load its own on the loop
-        importlib.import_module(module)
+    BaseModel.model_config["defer_build"] = True
+    try:
+        importlib.import_module("neosiand.doors.mcp.server")
+    finally:
+        del BaseModel.model_config["defer_build"]
+    importlib.import_module("anyio._backends._trio")  # or anyio would load it on the event loop
