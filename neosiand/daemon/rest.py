@@ -2,6 +2,7 @@
 
 import ctypes
 import gc
+from collections.abc import Callable
 
 from neosiand.runtime.bell import Bell
 
@@ -10,7 +11,7 @@ _M_ARENA_MAX = -8
 _libc = ctypes.CDLL(None)
 
 
-async def shrink_when_idle(busy: Bell) -> None:
+async def shrink_when_idle(busy: Bell, drop_caches: Callable[[], None]) -> None:
     gc.freeze()  # the modules stay for life, so collections need not walk them
     if not hasattr(_libc, "malloc_trim"):
         return
@@ -18,5 +19,6 @@ async def shrink_when_idle(busy: Bell) -> None:
     while True:
         await busy.wait()
         await busy.lull(QUIET_SECONDS)
+        drop_caches()
         gc.collect()
         _libc.malloc_trim(0)

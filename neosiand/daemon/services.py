@@ -56,7 +56,7 @@ async def serve(
     table: Table = Table(features, health.freshen, busy.ring_here)
 
     async with trio.open_nursery() as nursery:
-        nursery.start_soon(shrink_when_idle, busy)
+        nursery.start_soon(shrink_when_idle, busy, index.rest)
         nursery.start_soon(recorder.run)
         nursery.start_soon(inbox.run)
         nursery.start_soon(index.run)

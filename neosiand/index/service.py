@@ -66,6 +66,11 @@ class Index:
         self._scans_wanted += 1
         self._scan_bell.ring()
 
+    def rest(self) -> None:
+        if not self._working_on:
+            text.rest(self._db)
+            self._db.release_memory()
+
     def rebuild(self) -> None:
         self._lost = True
         self._bell.ring()

@@ -15,7 +15,7 @@ import apsw
 from neosiand.index import terms as analysis
 from neosiand.index.ranking import PROSE_MARKS, matching, quoted, ranked
 
-__all__ = ["SCHEMA", "add", "containing", "purge", "ranked", "remove"]
+__all__ = ["SCHEMA", "add", "containing", "purge", "ranked", "remove", "rest"]
 
 SCHEMA = """
 CREATE VIRTUAL TABLE IF NOT EXISTS text_terms USING fts5(
@@ -94,6 +94,12 @@ def add(db: apsw.Connection, entry: int, group: int, prose: str, bulk: str) -> N
         "UPDATE text_totals SET entries = entries + 1, prose = prose + ?, bulk = bulk + ?, stamp = ? WHERE id = 1",
         (prose_size, len(distinct), lexicon.stamp),
     )
+
+
+def rest(db: apsw.Connection) -> None:
+    """Give back the memory that a long run of `add` took."""
+    if len(_lexicons.get(db, ())) > _CACHED_WORDS // 10:
+        del _lexicons[db]
 
 
 def remove(db: apsw.Connection, entries: Sequence[int]) -> None:
