@@ -33,13 +33,16 @@ def main() -> None:
 def this_arrival(agent: str, payload: bytes) -> dict[str, object]:
     """The event with its id and time, which make it land once and in order however it travels."""
     now = time.time_ns() // 1000
-    pid = os.environ.get("CLAUDE_PID", "")
+    # Another client that was started from Claude Code inherits its variables.
+    claude = os.environ if agent == "claude-code" else {}
+    pid = claude.get("CLAUDE_PID", "")
     return {
         "id": f"{now:016x}-{os.urandom(6).hex()}",
         "at": now,
         "agent": agent,
         "pid": int(pid) if pid.isdecimal() else None,
-        "project": os.environ.get("CLAUDE_PROJECT_DIR"),
+        "project": claude.get("CLAUDE_PROJECT_DIR"),
+        "facts": {"parent": str(os.getppid()), "attended": claude.get("CLAUDE_CODE_SESSION_ATTENDED", "")},
         "payload": payload,
     }
 

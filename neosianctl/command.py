@@ -16,6 +16,8 @@ if TYPE_CHECKING:
     from collections.abc import Callable, Sequence
     from typing import Any, NoReturn
 
+SESSION_VARIABLES = ("PI_SESSION_ID", "CODEX_THREAD_ID", "CLAUDE_CODE_SESSION_ID")
+
 
 class UsageError(Exception):
     def __init__(self, message: str, usage: str) -> None:
@@ -116,6 +118,9 @@ class Command(argparse.ArgumentParser):
         caller = {name: value for name, value in given.items() if value is not None}
         if caller:
             self.check_names(caller)
+        # Run from an agent's shell, a message has that session as its source.
+        if session := next(filter(None, map(os.environ.get, SESSION_VARIABLES)), None):
+            caller["session"] = session
         return caller
 
     def _mounts(self, specs: Sequence[str]) -> list[dict[str, str]]:

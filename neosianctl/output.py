@@ -37,15 +37,27 @@ def table(headings: Sequence[str], rows: Iterable[Sequence[object]], empty: str)
         warn(empty)
     elif sys.stdout.isatty():
         from rich.console import Console  # 40 ms, which only a person waits for
+        from rich.padding import Padding
         from rich.table import Table
+        from rich.text import Text
 
+        console = Console(markup=False, emoji=False, highlight=False)
+        shown = [column for column in range(len(headings)) if any(row[column] != "-" for row in cells)]
+        widths = [max(len(row[column]) for row in (headings, *cells)) + 2 for column in shown]
+        # Where the last column would be squeezed, it goes under its row instead.
+        stacked = sum(widths[:-1]) + min(widths[-1], 40) > console.width
+        if stacked:
+            for row in cells:
+                console.print(Text.assemble((row[0], "cyan"), *((f"  {row[c]}", "dim") for c in shown[1:-1])))
+                console.print(Padding(row[shown[-1]], (0, 0, 0, 2), expand=False))
+            return
         grid = Table(box=None, pad_edge=False, header_style="bold")
-        for heading in headings[:-1]:
-            grid.add_column(heading, overflow="fold", style="cyan" if heading == headings[0] else "dim")
-        grid.add_column(headings[-1], overflow="fold", min_width=24)
+        for column in shown:
+            style = "cyan" if column == 0 else "" if column == shown[-1] else "dim"
+            grid.add_column(headings[column], style=style, overflow="fold", no_wrap=column != shown[-1])
         for row in cells:
-            grid.add_row(*row)
-        Console(markup=False, emoji=False, highlight=False).print(grid)
+            grid.add_row(*(row[column] for column in shown))
+        console.print(grid)
     else:
         print("\n".join("  ".join(row) for row in cells))
 
@@ -59,6 +71,10 @@ def local(stamp: str, layout: str) -> str:
     from datetime import datetime
 
     return time.strftime(layout, time.localtime(datetime.fromisoformat(stamp).timestamp()))
+
+
+def presence(row: dict[str, object]) -> str:
+    return f"{row['state']}{', wakeable' if row['wakeable'] else ''}"
 
 
 def aside(news: dict[str, object]) -> None:

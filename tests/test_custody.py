@@ -194,3 +194,43 @@ def test_archives_go_both_ways_with_neosian(machine, tmp_path):
         second.ctl("import", tmp_path / "theirs")
         assert store_files(second.path) == store_files(machine.path)
         assert second.json("audit", "--scope", "user:ada/proj:orchard") == machine.json("audit")
+
+
+def test_a_note_that_was_moved_by_hand_has_a_history_and_is_erased_with_its_header(machine):
+    machine.ctl("memory", "create", "/project/a", "--content", TEXT)
+    documents = machine.path / "user%3Aada/proj%3Aorchard/documents"
+    (documents / "a.md").write_text((documents / "a.md").read_text().replace("\n---\n", f"\nabout: {WORD}\n---\n"))
+    (documents / "a.md").rename(documents / "b.md")
+    (documents / "b.md~").write_text(f"Buried: {WORD} is buried by row nine")
+    machine.ctl("index", "wait")
+    assert machine.json("memory", "versions", "/project/b")["versions"][0]["actor"] == "editor:local"
+    assert machine.json("memory", "redact", "/project/b")["elsewhere"] == [
+        {"type": "file", "path": f"{documents}/b.md~"}
+    ]
+    (documents / "b.md~").unlink()
+    assert_gone(machine)
+
+
+def test_erasure_spares_what_only_looks_related(machine):
+    other = machine.repository("cellar")
+    for arguments in (["create", "/project/todo", "--content", "TODO"], ["delete", "/project/todo"]):
+        machine.ctl("memory", *arguments, cwd=other)
+    for path in ("env", "creds/a"):
+        machine.ctl("memory", "create", f"/project/{path}", "--content", "TODO")
+    assert "nothing is stored" in machine.ctl("memory", "redact", "/project/.env").stderr
+    assert "is a folder" in machine.ctl("memory", "redact", "/project/creds", code=1).stderr
+    assert machine.json("memory", "redact", "/project/env")["documents"] == []
+
+
+def test_only_the_handoff_of_the_erased_turn_goes_even_if_it_was_picked_up_unlinked(machine):
+    session = machine.session()
+    for note in (TEXT, "the later note"):
+        session.prompt("hand off")
+        with machine.client() as client:
+            session.tool("mcp__neosian-memory__handoff", {}, client.call("handoff", note=note)["text"])
+            if note == TEXT:
+                client.call("continue.take")
+        session.stop()
+    machine.ctl("redact", session.id, "--turns", "1")
+    assert_gone(machine)
+    assert "the later note" in machine.session().start()

@@ -309,3 +309,23 @@ class MemoryModel(RuleBasedStateMachine):
 
 TestMemoryModel = MemoryModel.TestCase
 TestMemoryModel.settings = settings(max_examples=25, stateful_step_count=25)
+
+
+def test_a_writer_is_fenced_by_its_own_create_and_by_a_view_that_found_nothing(daemon):
+    one = daemon.caller(reader="one")
+    create(daemon, "/project/plan", "mine", one)
+    refused(daemon.tool, "memory", one, command="view", path="/project/new")
+    for path in ("/project/plan", "/project/new"):
+        create(daemon, path, "another's")
+        assert refused(create, daemon, path, "mine again", one).code == "memory_conflict"
+
+
+def test_an_edit_scrubs_what_it_adds_and_leaves_what_a_person_typed(machine, daemon):
+    create(daemon, "/project/db", "DB_PASSWORD=$VALUE\n")
+    assert daemon.tool("memory", command="str_replace", path="/project/db", old_str="$VALUE", new_str="hunter2x").hint
+    assert machine.files_holding("hunter2x") == []
+    file = machine.path / DOCUMENTS / "db.md"
+    file.write_text(file.read_text() + "<private>my diary</private>\n")
+    daemon.tool("memory", command="insert", path="/project/db", insert_line=0, insert_text="# Database")
+    assert "my diary" in file.read_text()
+    assert "my diary" not in daemon.tool("memory", command="view", path="/project/db").text

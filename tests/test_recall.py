@@ -229,7 +229,8 @@ def test_remind_takes_the_callers_zone_and_refuses_the_past(machine):
 def test_a_terminal_gets_a_table(machine):
     machine.session().turn("[bold]prune[/bold] the pears")
     ours, theirs = pty.openpty()
-    with subprocess.Popen([BIN / "neosianctl", "sessions"], stdout=theirs, cwd=machine.project, env=machine.env):
+    env = machine.env | {"COLUMNS": "120"}
+    with subprocess.Popen([BIN / "neosianctl", "sessions"], stdout=theirs, cwd=machine.project, env=env):
         os.close(theirs)
         shown = b""
         with suppress(OSError):

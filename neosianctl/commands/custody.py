@@ -58,7 +58,7 @@ def report_erasure(command: Command, result: dict[str, Any], summary: str) -> No
     lines = [summary, *(f"also blanked: {each['scope']} {each['path']}" for each in result["documents"][:20])]
     for copy in result["elsewhere"]:
         place = (
-            f"{copy['scope']} {copy['path']}"
+            f"{copy.get('scope', 'the file')} {copy['path']}"
             if "path" in copy
             else f"{copy['conversation_id']} #{copy.get('turn', 'open')}"
         )

@@ -5,7 +5,7 @@ from __future__ import annotations
 import sys
 
 from neosianctl.command import Command
-from neosianctl.output import emit, say, table, when
+from neosianctl.output import emit, presence, say, table, when
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -44,7 +44,7 @@ def do_search(command: Command) -> None:
 
 
 def do_sessions(command: Command) -> None:
-    """List this project's sessions, newest first.
+    """List this project's sessions, newest first. A live one is idle or busy, and perhaps wakeable.
 
     example: neosianctl sessions --limit 5
     """
@@ -55,21 +55,23 @@ def do_sessions(command: Command) -> None:
     result = command.call("sessions", all_projects=options.all_projects, limit=options.limit)
     if options.json:
         return emit(result)
-    place, heading = ("scope", "Scope") if options.all_projects else ("branch", "Branch")
+    listed = {row["conversation_id"] for row in result["sessions"]}
+    starting = [row | {"updated_at": row["heard_at"]} for row in result["live"] if row["conversation_id"] not in listed]
+    place = "scope" if options.all_projects else "branch"
     rows = (
         (
-            _short(row["conversation_id"]),
-            when(row["updated_at"]),
-            row["agent"],
-            row[place],
-            row["turns"],
-            row["last_prompt"],
+            _short(r["conversation_id"]),
+            when(r["updated_at"]),
+            r["agent"],
+            r[place],
+            presence(r),
+            r.get("turns"),
+            r.get("last_prompt"),
         )
-        for row in result["sessions"]
+        for r in (*starting, *result["sessions"])
     )
-    return table(
-        ("Session", "Updated", "Client", heading, "Turns", "Last request"), rows, "no session is recorded here"
-    )
+    headings = ("Session", "Updated", "Client", place.capitalize(), "State", "Turns", "Last request")
+    return table(headings, rows, "no session is recorded here")
 
 
 def do_continue(command: Command) -> None:

@@ -160,6 +160,8 @@ def redact(command: Command) -> None:
     if "/" not in options.path.strip().strip("/") and not options.all:
         command.error(f"{options.path} is a whole mount; add --all to erase all of it")
     result = command.call("memory.redact", path=options.path, all=options.all)
+    if not result["matched"]:
+        warn(f"warning: nothing is stored at {result['path']}")
     return report_erasure(command, result, f"Redacted {result['matched']} at {result['path']}")
 
 

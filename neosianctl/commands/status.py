@@ -6,7 +6,7 @@ import os
 
 from neosianctl.client import Client, DaemonDown
 from neosianctl.command import Command
-from neosianctl.output import emit, say, when
+from neosianctl.output import emit, presence, say, when
 from neosianctl.setup.survey import client_rows, parse_at
 from neosiand import __version__
 from neosiand.protocol.errors import Refusal
@@ -78,7 +78,7 @@ def _ask_daemon(command: Command) -> dict[str, Any]:
         backlog = 0
     if backlog:
         findings.append(f"{backlog} events wait in the spool; `neosianctl daemon start` stores them")
-    return {"daemon": None, "scopes": None, "last_session": None, "backlog": backlog, "findings": findings}
+    return {"daemon": None, "scopes": None, "last_session": None, "live": [], "backlog": backlog, "findings": findings}
 
 
 def _client_findings(status: dict[str, Any]) -> list[str]:
@@ -107,6 +107,9 @@ def _lines(status: dict[str, Any]) -> list[tuple[str, str]]:
         lines.append(("index", "whole" if status["indexing"] is None else f"catching up, {status['indexing']:,} to go"))
     else:
         lines.append(("daemon", "not running; it starts when it is needed"))
+    for row in status["live"]:
+        facts = (row["agent"], row["conversation_id"], row["scope"].rpartition(":")[2], row["branch"], presence(row))
+        lines.append(("live", "  ".join(filter(None, facts))))
     for row in status["clients"]:
         state = "connected" if row["hooks_present"] else "not connected; run `neosianctl setup --write`"
         lines.append(("client", f"{row['label']}: {state if row['installed'] else 'not installed'}"))

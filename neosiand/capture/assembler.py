@@ -14,7 +14,7 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from neosiand.capture.events import Compacted, Ended, Event, Prompt, Said, Started, Stopped, ToolUse
-from neosiand.model.handoffs import CONTINUING, RECORDED
+from neosiand.model.handoffs import CONTINUING, RECORDED_AS
 from neosiand.model.tools import own_tool
 from neosiand.model.turns import ChatMessage, ToolCall
 from neosiand.privacy.gate import LONGEST_TEXT
@@ -23,7 +23,7 @@ from neosiand.privacy.scrub import clean
 # Past either, a turn is stored in parts.
 MOST_EVENTS = 1000
 MOST_CHARACTERS = 8_000_000
-_MARKERS = re.compile(rf"{re.escape(RECORDED)}(?: as [\w.-]+)?|{re.escape(CONTINUING)} [\w.-]+")
+_MARKERS = re.compile(rf"{RECORDED_AS.pattern}|{re.escape(CONTINUING)} [\w.-]+")
 _STORED_ARGUMENTS = {"content", "file_text", "old_str", "new_str", "insert_text", "note", "body", "outcome"}
 
 
@@ -49,7 +49,7 @@ class Assembler:
                 return self._close("interrupted")
             case Stopped():
                 stop = hashlib.sha256(f"{event.turn_id} {event.answer}".encode()).hexdigest()[:16]
-                if stop == self.last_stop and not self._is_working():
+                if stop == self.last_stop and not self.is_working():
                     return None
                 self.last_stop = stop
                 self._keep(event)
@@ -57,7 +57,7 @@ class Assembler:
         if self._is_repeat(event):
             return None
         closed = None
-        if isinstance(event, Prompt) and not event.subagent and self._is_working() and not self._is_part(event):
+        if isinstance(event, Prompt) and not event.subagent and self.is_working() and not self._is_part(event):
             closed = self._close("interrupted")
         elif len(self.events) >= MOST_EVENTS or self._size > MOST_CHARACTERS:
             closed = self._close("continued")
@@ -68,7 +68,7 @@ class Assembler:
         self.events.append(event)
         self._size += _size(event)
 
-    def _is_working(self) -> bool:
+    def is_working(self) -> bool:
         """Background subagents and a manual compaction leave events between turns, which join the next one."""
         return any(not event.subagent and not isinstance(event, Compacted) for event in self.events)
 
@@ -82,7 +82,7 @@ class Assembler:
         return bool(self.events) and _same(self.events[-1], event)
 
     def _close(self, status: str | None) -> Assembled | None:
-        status = status if self._is_working() else None
+        status = status if self.is_working() else None
         events, self.events, self._size = self.events, [], 0
         messages = [message for number, event in enumerate(events) for message in _messages(event, number)]
         if not messages:

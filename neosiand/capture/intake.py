@@ -41,6 +41,7 @@ class Origin(Struct, frozen=True):
     checkout: Checkout
     since: datetime
     process: tuple[int, float] | None = None  # the client's pid and start time
+    facts: dict[str, str] = {}  # what the client's waker needs to know
 
 
 class Live(Struct):

@@ -14,7 +14,7 @@ from msgspec.structs import replace
 
 from neosiand.capture.intake import Intake, Outgoing
 from neosiand.core.workspace import Workspace
-from neosiand.model.handoffs import CONTINUING, RECORDED
+from neosiand.model.handoffs import CONTINUING, RECORDED_AS
 from neosiand.model.sessions import SessionRecord, first_line, session_path
 from neosiand.model.time import iso
 from neosiand.model.tools import own_tool
@@ -29,7 +29,6 @@ TURNS_A_COMMIT = 100
 BYTES_A_COMMIT = 16 << 20
 FIRST_RETRY_SECONDS, LAST_RETRY_SECONDS = 0.5, 60.0
 _CONTINUING = re.compile(re.escape(CONTINUING) + r" ([A-Za-z0-9_.-]+)")
-_RECORDED = re.compile(re.escape(RECORDED) + r"(?: as ([A-Za-z0-9_.-]+))?")
 
 log = structlog.get_logger()
 
@@ -115,7 +114,7 @@ def _list_session(transaction: Transaction, scope: str, outgoing: Outgoing, turn
     old = SessionRecord.parse(session, document.content if document else "")
     results = [done.result.text for done in turn.rounds() if done.result and own_tool(done.call)]
     parents = [match[1] for match in map(_CONTINUING.match, results) if match]
-    for match in filter(None, map(_RECORDED.match, results)):
+    for match in filter(None, map(RECORDED_AS.match, results)):
         handoffs.link(transaction, scope, match[1], session, f"{turn.actor}#{turn.turn}")
     prompts = turn.said("user")
     record = replace(

@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+from collections.abc import Callable
 from datetime import timedelta
 from typing import Annotated, Any, Literal, NamedTuple
 
@@ -13,7 +14,7 @@ from msgspec import Meta
 from msgspec.structs import replace
 
 from neosiand.capture.dialects import dialect_of
-from neosiand.capture.dialects.base import Heard
+from neosiand.capture.dialects.base import Heard, Payload
 from neosiand.capture.events import Ended, Event, Prompt, Started
 from neosiand.capture.intake import Intake, Live, Origin
 from neosiand.capture.lander import Lander
@@ -22,6 +23,7 @@ from neosiand.core.operations import Request
 from neosiand.core.workspace import Workspace
 from neosiand.host import disk
 from neosiand.host.checkout import find_checkout
+from neosiand.model.messages import WAKE_MARK
 from neosiand.model.time import from_micros
 from neosiand.privacy import gate
 from neosiand.protocol import names
@@ -47,6 +49,7 @@ class Arrival(Request):
     payload: bytes
     pid: int | None = None
     project: str | None = None
+    facts: dict[str, str] = {}  # of the hook's process and environment, for the dialect
 
 
 class Taken(NamedTuple):
@@ -71,6 +74,7 @@ class Recorder:
         self._sweeps_wanted, self._sweeps_done = 1, 0
         self.bell, self._pulse = Bell(), Pulse()
         self.trouble: str | None = None
+        self.listeners: list[Callable[[str, str, Event], None]] = []  # told each session, actor and event, off the loop
 
     async def take(self, arrival: Arrival, caller: Caller) -> Taken:
         """Returns once the event is durable."""
@@ -188,13 +192,21 @@ class Recorder:
         cwd = payload.get("cwd")
         directory = arrival.project or (cwd if isinstance(cwd, str) and cwd.startswith("/") else caller.directory)
         origin = self._origin(
-            self.intake.sessions.get(heard.session), event, arrival, replace(caller, directory=directory)
+            self.intake.sessions.get(heard.session),
+            event,
+            arrival,
+            replace(caller, directory=directory, session=None),
+            payload,
         )
         if gate.is_excluded(self._home.settings, origin.caller.directory, payload):
             return Taken(heard, "skipped", origin)
         if not self.intake.is_new(arrival.id):
             return Taken(heard, "skipped", origin)
+        if isinstance(event, Prompt) and WAKE_MARK in event.text[:400]:
+            event = replace(event, typed=False)
         closed = self._add(heard.session, origin, event)
+        for listener in self.listeners:
+            listener(heard.session, f"{origin.agent}:{heard.session}", event)
         if isinstance(event, Started):
             return Taken(heard, "context", origin)
         still_open = heard.session in self.intake.sessions and self.intake.sessions[heard.session].assembler.events
@@ -206,17 +218,17 @@ class Recorder:
             self.intake.drop_session(session)
         return closed
 
-    def _origin(self, live: Live | None, event: Event, arrival: Arrival, caller: Caller) -> Origin:
+    def _origin(self, live: Live | None, event: Event, arrival: Arrival, caller: Caller, payload: Payload) -> Origin:
         if live is None or (isinstance(event, Started) and not event.compacted):
-            return Origin(
-                arrival.agent, caller, find_checkout(caller.directory), event.at, processes.identify(arrival.pid)
-            )
-        origin = live.origin
-        if isinstance(event, Prompt) and os.path.isdir(origin.caller.directory):  # the branch may have changed
-            origin = replace(origin, checkout=find_checkout(origin.caller.directory))
-        if arrival.pid and (origin.process is None or origin.process[0] != arrival.pid):
-            origin = replace(origin, process=processes.identify(arrival.pid))
-        return origin
+            origin = Origin(arrival.agent, caller, find_checkout(caller.directory), event.at)
+        elif isinstance(event, Prompt) and os.path.isdir(live.origin.caller.directory):  # the branch may have changed
+            origin = replace(live.origin, checkout=find_checkout(live.origin.caller.directory))
+        else:
+            origin = live.origin
+        pid, facts = dialect_of(arrival.agent).client(payload, arrival.pid, arrival.facts, origin.facts)
+        if pid and (origin.process is None or origin.process[0] != pid):
+            origin = replace(origin, process=processes.identify(pid))
+        return origin if facts == origin.facts else replace(origin, facts=facts)
 
     def _sweep(self) -> None:
         for live in self._abandoned():

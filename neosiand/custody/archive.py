@@ -65,6 +65,8 @@ class Archives:
     @operation("export", Access.OPERATE, fresh=True)
     def export(self, caller: Caller, request: MoveRequest) -> MoveReport:
         folder = self._folder(caller, request)
+        if os.path.isfile(folder):
+            raise Refusal("value_error", f"{folder} is a file", "name a new or empty folder")
         os.makedirs(folder, 0o700, exist_ok=True)
         move = _Move(self._workspace.store, self._archive(folder), live_source=True)
         units = move.run(request)
@@ -111,7 +113,7 @@ class _Move:
         if not named:  # listed again, so that each session which a scope now names is there
             conversations = self._source.conversations()
             strays = (unit for unit in self._source.units() if unit.kind == "stray")
-            self.skipped += [f"{unit.name} {unit.path}: it is no document" for unit in strays]
+            self.skipped += [f"{unit.name} {unit.path}: it is not Markdown in UTF-8" for unit in strays]
         return [*moved, *self._move_conversations([name for name in conversations if name not in done])]
 
     def _already_there(self, scopes: list[str], conversations: list[str]) -> set[str]:

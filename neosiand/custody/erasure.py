@@ -13,7 +13,7 @@ from neosiand.core.operations import Access, Request, operation
 from neosiand.core.workspace import Workspace
 from neosiand.custody.copies import Copy, find_copies
 from neosiand.custody.reach import Job
-from neosiand.memory.places import locate
+from neosiand.memory.places import invalid, with_history
 from neosiand.model.time import from_micros
 from neosiand.protocol import names
 from neosiand.protocol.errors import Refusal
@@ -121,14 +121,23 @@ class Erasure:
     async def redact_note(self, caller: Caller, request: RedactNoteRequest) -> RedactedNote:
         def erase(job: Job) -> RedactedNote:
             store = self._workspace.store
-            place = locate(self._workspace.projects.view(caller), request.path)
-            place = place.found_by(lambda *key: store.stamp(Unit("document", *key)))
+            view = self._workspace.projects.view(caller)
+            place = with_history(store, view, request.path)
             place._replace(path="").check_edit()
             if not (request.all and not place.path):
+                inside = [
+                    path for path in store.paths(place.mount.scope) if path.startswith(f"{place.document().path}/")
+                ]
+                if inside and not store.stamp(Unit("document", *place.key)):
+                    raise invalid(
+                        str(place), "is a folder", f"redact each of its notes, such as /{place.mount.name}/{inside[0]}"
+                    )
                 place.document()
             with store.transaction() as transaction:
                 return RedactedNote(
-                    str(place), not place.path, job.note(transaction, place.mount.scope, place.path or None)
+                    str(place),
+                    not place.path,
+                    job.note(transaction, place.mount.scope, place.path or None, view.scopes),
                 )
 
         return await self._carry_out(caller, erase)

@@ -11,6 +11,7 @@ from neosiand import __version__
 from neosiand.capture.recorder import Recorder
 from neosiand.core.caller import Caller
 from neosiand.core.operations import Access, Request, operation, push
+from neosiand.core.roster import LiveSession, Roster
 from neosiand.core.workspace import Workspace
 from neosiand.host.settings import read_settings
 from neosiand.privacy import gate
@@ -41,6 +42,7 @@ class Status(Struct):
     scopes: dict[str, str]
     capture: bool
     last_session: LastSession | None
+    live: list[LiveSession]
     last_write: datetime | None
     backlog: int
     open_turns: int
@@ -53,8 +55,8 @@ class Done(Struct):
 
 
 class Health:
-    def __init__(self, workspace: Workspace, recorder: Recorder) -> None:
-        self._workspace, self._recorder = workspace, recorder
+    def __init__(self, workspace: Workspace, recorder: Recorder, roster: Roster) -> None:
+        self._workspace, self._recorder, self._roster = workspace, recorder, roster
         self._process = psutil.Process()
 
     async def freshen(self) -> None:
@@ -110,6 +112,7 @@ class Health:
             scopes={f"/{mount.name}": mount.scope for mount in view.mounts},
             capture=capture,
             last_session=next((LastSession(s.record.conversation, s.record.agent, s.updated_at) for s in last), None),
+            live=self._roster(),
             last_write=self._recorder.lander.last_write,
             backlog=len(home.backlog()) + intake.waiting,
             open_turns=sum(bool(live.assembler.events) for live in list(intake.sessions.values())),

@@ -2,8 +2,8 @@
 
 import trio
 
-from neosiand.capture.operations import Capture
 from neosiand.capture.recorder import Recorder
+from neosiand.capture.switch import CaptureSwitch
 from neosiand.core.operations import Table
 from neosiand.core.projects import Projects
 from neosiand.core.workspace import Workspace
@@ -16,6 +16,12 @@ from neosiand.daemon.rest import shrink_when_idle
 from neosiand.doors.mcp.door import McpDoor
 from neosiand.doors.socket import SocketDoor
 from neosiand.index.service import Index
+from neosiand.live.collisions import Collisions
+from neosiand.live.hooks import Hooks
+from neosiand.live.sessions import LiveSessions
+from neosiand.live.wakers.attached import Attached
+from neosiand.live.waking import Waking
+from neosiand.mailbox.commands import Messages
 from neosiand.mailbox.inbox import Inbox
 from neosiand.mailbox.reminders import Reminders
 from neosiand.memory.commands import Memory
@@ -24,12 +30,14 @@ from neosiand.memory.history import History
 from neosiand.memory.skills import Skills
 from neosiand.model.time import Clock
 from neosiand.protocol.address import Home
+from neosiand.recall.changes import Changes
 from neosiand.recall.context import StartContext
 from neosiand.recall.continuing import Continuing
 from neosiand.recall.ledger import Ledger
 from neosiand.recall.search import Search
 from neosiand.recall.sessions import Sessions
 from neosiand.recall.turns import Turns
+from neosiand.recall.watch import Watch
 from neosiand.runtime.bell import Bell
 from neosiand.store.files.store import FileStore
 
@@ -44,12 +52,17 @@ async def serve(
     index = Index(home.index, store)
     workspace = Workspace(home, clock, store, index, Projects(store))
     recorder, inbox = Recorder(workspace), Inbox(workspace)
-    start, health = StartContext(workspace, inbox), Health(workspace, recorder)
-    capture = Capture(workspace, recorder, start, inbox)
-    turns = Turns(workspace)
-    features = [capture, start, health, turns, Search(workspace, turns), Erasure(workspace, recorder)]
-    features += [Reference(lambda: table)]
-    features += [kind(workspace) for kind in (Sessions, Continuing, Ledger, Reminders, Archives)]
+    live = LiveSessions(workspace, recorder.intake)
+    waking = Waking(workspace, live, inbox)
+    attached = Attached(waking.look_again)
+    live.wakers |= {"pi": attached, "opencode": attached}
+    recorder.listeners.append(waking.heard)
+    start, health, turns = StartContext(workspace, inbox), Health(workspace, recorder, live.roster), Turns(workspace)
+    features = [attached, start, health, turns, Search(workspace, turns), Reference(lambda: table)]
+    features += [Hooks(workspace, recorder, start, inbox, waking, Collisions(live))]
+    features += [kind(workspace, recorder) for kind in (CaptureSwitch, Erasure)]
+    features += [kind(workspace, live.roster) for kind in (Sessions, Messages)]
+    features += [kind(workspace) for kind in (Continuing, Ledger, Changes, Watch, Reminders, Archives)]
     features += [kind(workspace) for kind in (Memory, History, Finder, Skills)]
     busy = Bell()
     store.feed.subscribe(lambda events: busy.ring())
@@ -60,10 +73,12 @@ async def serve(
         nursery.start_soon(recorder.run)
         nursery.start_soon(inbox.run)
         nursery.start_soon(index.run)
+        nursery.start_soon(waking.run)
         task_status.started(table)
         door = SocketDoor(table, McpDoor(table, recorder.intake), presence.make_way)
         await presence.attend(door.serve, recorder.bell.ring)
         with trio.move_on_after(LAST_WRITES_SECONDS if presence.is_home() else 0):
             await recorder.lander.settle()
+            waking.take_receipts()
             await inbox.settle()
         nursery.cancel_scope.cancel()

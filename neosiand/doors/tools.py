@@ -43,6 +43,15 @@ TOOLS = {
         paged=True,
     ),
     "load_skill": Tool("skill", "Get a skill's instructions by `name`, to follow them.", paged=True),
+    "messages": Tool(
+        "messages",
+        "Set reminders and write to other sessions. Reminder: send with `body`, `delay_seconds` (or `due_at`) and "
+        'delivery "wake", which starts a turn. Notice: send with `body`, to the project or one `conversation`. list '
+        "shows the inbox and who is live; ack marks a `message_id` read. For `actionable` work: claim (30 min; gives "
+        "claim_token), then renew, release, complete or snooze with that `token`; the last two need an `outcome`. "
+        "`about` annotates a past conversation, `context` pins a note. `scope` is /project or /user.",
+        paged=True,
+    ),
     "recall_turn": Tool(
         "turn",
         "Read one past turn in full, by the `conversation` and `turn` that search_history gave. `call` gives one "
@@ -74,6 +83,11 @@ TOOLS = {
         "Leave a `note` (2,048 characters at most) for the session that continues this work: the goal, what is "
         "done, the next step, what is open. Call it when the user is stopping or switching agents.",
         destructive=True,
+    ),
+    "changes": Tool(
+        "changes.text",
+        "List which notes of a mount (`path`) changed since `cursor`. A `gap` means some were missed: read them again.",
+        paged=True,
     ),
     "docs": Tool("docs", "Read the manual of this memory server: a `topic`, or without one the list.", paged=True),
 }
@@ -110,7 +124,7 @@ async def call_tool(table: Table, name: str, arguments: dict[str, Any], caller: 
         raise Refusal("value_error", f"unknown tool {name[:80]!r}", f"the tools are {', '.join(TOOLS)}")
     given = {key: value for key, value in arguments.items() if value is not None}
     page = given.pop("page", 1) if tool.paged else 1
-    if type(page) is not int or page < 1 or (page > 1 and given.get("command", "view") != "view"):
+    if type(page) is not int or page < 1 or (page > 1 and given.get("command", "view") not in ("view", "list")):
         raise Refusal("value_error", "page is a number from 1, and only for reading")
     hints = []
 
@@ -128,7 +142,7 @@ async def call_tool(table: Table, name: str, arguments: dict[str, Any], caller: 
 
 
 def _pages(text: str) -> list[str]:
-    """Cut between lines where possible. The rest of a longer line is marked as stored text again."""
+    """Cut between lines where possible. The rest of a longer line of quoted text is quoted again."""
     pages: list[str] = []
     data, start = text.encode(errors="replace"), 0
     while start < len(data) or not pages:
@@ -137,7 +151,8 @@ def _pages(text: str) -> list[str]:
             end = data.rfind(b"\n", start + PAGE // 2, end) + 1 or end
             while data[end] & 0xC0 == 0x80:
                 end -= 1
-        continued = start and data[start - 1] != ord("\n")
+        line = data.rfind(b"\n", 0, start) + 1
+        continued = line < start and data.startswith(b"> ", line)
         pages.append(("> " if continued else "") + data[start:end].decode())
         start = end
     return pages

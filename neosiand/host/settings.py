@@ -9,6 +9,7 @@ from neosiand.protocol.errors import Refusal
 
 DEFAULTS: dict[str, dict[str, Any]] = {
     "capture": {"off": []},
+    "reminders": {"desktop": True},
 }
 
 

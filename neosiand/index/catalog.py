@@ -1,5 +1,6 @@
 """The questions that features ask of the index. Each is answered from one snapshot, without a scan."""
 
+import heapq
 import json
 import os
 from collections.abc import Collection, Iterator, Sequence
@@ -80,6 +81,9 @@ class Catalog:
             Listed(*row) for row in self._rows(f"{query} AND NOT redacted ORDER BY path LIMIT ?", scope, path, limit)
         ]
 
+    def has(self, scope: str, path: str) -> bool:
+        return bool(self._one("SELECT 1 FROM documents WHERE (scope, path) = (?, ?)", scope, path))
+
     def folders(self, scope: str) -> list[tuple[str, int]]:
         """Each top folder with its number of notes, largest first. Notes in none count under the empty name."""
         return list(
@@ -150,21 +154,60 @@ class Catalog:
             GROUP BY name HAVING max(at) < ? AND NOT min(redacted) ORDER BY max(at)"""
         return list(self._rows(query, to_micros(cutoff)))
 
+    def news_bounds(self) -> tuple[str, int, int]:
+        """The stream, the number before its oldest kept row, and that of its newest."""
+        first, last = (self._one(f"SELECT {end}(sequence) FROM news") for end in ("min", "max"))
+        return self._one("SELECT stream FROM news_stream"), (first or 1) - 1, last or 0
+
+    def news(self, after: int, limit: int) -> list[tuple[int, str, LedgerRow]]:
+        query = (
+            "SELECT sequence, type, at, event, actor, path, number, 0, NULL, name FROM news WHERE sequence > ? LIMIT ?"
+        )
+        return [(sequence, kind, LedgerRow(*row)) for sequence, kind, *row in self._rows(query, after, limit)]
+
     # Messages
 
-    def any_unread(self, now: datetime) -> bool:
-        return bool(self._one("SELECT 1 FROM messages WHERE unread_from <= ? LIMIT 1", to_micros(now)))
-
     def unread(self, scopes: Sequence[str], now: datetime) -> Iterator[Message]:
-        where = f"unread_from <= ? AND +scope {_AMONG} ORDER BY unread_from"
+        where = f"unread_from <= ?1 AND +scope {_AMONG} AND coalesce(unread_until > ?1, 1) ORDER BY unread_from"
         return self._messages(where, to_micros(now), json.dumps(scopes))
 
-    def open_messages(self, scopes: Sequence[str]) -> Iterator[Message]:
-        return self._messages(f"scope {_AMONG} AND status = 'open' ORDER BY due", json.dumps(scopes))
+    def wakes(self, scopes: Sequence[str], now: datetime) -> Iterator[Message]:
+        return self._messages(
+            f"wake_from <= ? AND +scope {_AMONG} ORDER BY wake_from", to_micros(now), json.dumps(scopes)
+        )
+
+    def any_wake_due(self, now: datetime) -> bool:
+        return bool(self._one("SELECT 1 FROM messages WHERE wake_from <= ? LIMIT 1", to_micros(now)))
+
+    def next_due(self, now: datetime) -> datetime | None:
+        """When a message next becomes due, or a claim or a wake's lease lapses."""
+        times = (
+            self._one(f"SELECT min({c}) FROM messages WHERE {c} > ?", to_micros(now))
+            for c in ("unread_from", "wake_from")
+        )
+        return min(map(from_micros, filter(None, times)), default=None)
+
+    def due_between(self, start: datetime, end: datetime, limit: int) -> list[Message]:
+        where = "unread_from > ? AND unread_from <= ? AND unread_until IS NULL ORDER BY unread_from LIMIT ?"
+        return list(self._messages(where, to_micros(start), to_micros(end), limit))
+
+    def messages(self, scopes: Sequence[str], status: str, now: datetime) -> Iterator[Message]:
+        """By due time: those `open` and due, `scheduled`, `closed`, or `all`."""
+        which = {"open": "status = 'open' AND due <= ?2", "scheduled": "status = 'open' AND due > ?2"}
+        which |= {"closed": "status != 'open' AND ?2", "all": "?2"}
+        each = (
+            self._messages(f"scope = ?1 AND {which[status]} ORDER BY due", scope, to_micros(now))
+            for scope in set(scopes)
+        )
+        return heapq.merge(*each, key=lambda message: (message.due_at, message.created_at, message.id))
+
+    def message(self, message_id: str) -> list[Message]:
+        return list(self._messages("path = ?", f"messages/{message_id}"))
 
     def messages_like(self, scopes: Sequence[str], prefix: str) -> Iterator[Message]:
-        where = f"scope {_AMONG} AND path >= ?2 AND path < ?2 || '~'"
-        return self._messages(where, json.dumps(scopes), f"messages/{prefix}")
+        return self._messages(
+            f"path >= ?1 AND path < ?1 || '~' AND +scope {_AMONG}", f"messages/{prefix}", json.dumps(scopes)
+        )
 
     def annotations(self, scopes: Sequence[str], conversation: str, turn: int | None) -> list[Message]:
         """Messages about a conversation as a whole, or about this turn of it."""

@@ -3,7 +3,7 @@
 `name` is a scope or a conversation id; the two cannot collide, as only a scope has a colon. Times are microseconds.
 """
 
-VERSION = 2
+VERSION = 3
 
 TABLES = """
 CREATE TABLE units(kind, name, path, stamp, problem, PRIMARY KEY (kind, name, path)) WITHOUT ROWID;
@@ -28,10 +28,17 @@ CREATE INDEX sessions_by_conversation ON sessions(conversation);
 CREATE TABLE lineage(scope, child, parent, path, PRIMARY KEY (scope, path, parent)) WITHOUT ROWID;
 CREATE INDEX lineage_by_child ON lineage(child);
 
-CREATE TABLE messages(scope, path, status, due, unread_from, about, record, PRIMARY KEY (scope, path));
-CREATE INDEX messages_by_subject ON messages(about) WHERE about IS NOT NULL;
+CREATE TABLE messages(
+    scope, path, status, due, unread_from, unread_until, wake_from, about, record, PRIMARY KEY (path, scope)
+);
 CREATE INDEX messages_by_status ON messages(scope, status, due);
-CREATE INDEX messages_unread ON messages(unread_from) WHERE unread_from IS NOT NULL;
+CREATE INDEX messages_by_subject ON messages(about) WHERE about IS NOT NULL;
+CREATE INDEX messages_unread ON messages(unread_from, scope, unread_until) WHERE unread_from IS NOT NULL;
+CREATE INDEX messages_to_wake ON messages(wake_from, scope) WHERE wake_from IS NOT NULL;
+
+-- The latest rows to join the ledger, in the order that they came. A rebuilt index has a new stream.
+CREATE TABLE news(sequence INTEGER PRIMARY KEY AUTOINCREMENT, type, at, event, actor, path, number, name);
+CREATE TABLE news_stream AS SELECT lower(hex(randomblob(4))) AS stream, 0 AS open;
 
 -- One row for each version, turn and erasure. `unit` is the path of the unit that it came from.
 CREATE TABLE ledger(name, unit, at, event, actor, path, number, redacted, detail);

@@ -43,7 +43,7 @@ class Index:
         self._working_on = 0
         self._readers: list[apsw.Connection] = []
         self._generation = 0
-        self._lost = False
+        self._lost = self._has_documents = False
         self._scans_wanted, self._scans_done = 1, 0
         self._bell, self._scan_bell, self._pulse = Bell(), Bell(), Pulse()
         self.pending = 0  # units that catching up has yet to read
@@ -93,6 +93,17 @@ class Index:
                 await self._pulse.next()
         if progress and told:
             await progress(0)
+
+    async def documents_read(self) -> None:
+        """Wait for the part of catching up that messages need, which is seconds where all of it may be minutes."""
+        await self._pulse.until(lambda: self._has_documents or self.is_whole or self.trouble)
+
+    @property
+    def progress(self) -> int:
+        return self._applied
+
+    async def moved_on(self, progress: int) -> None:
+        await self._pulse.until(lambda: self._applied != progress)
 
     @property
     def is_whole(self) -> bool:
@@ -176,7 +187,7 @@ class Index:
         finished = await trio.to_thread.run_sync(self._store.absorb, [], abandon_on_cancel=True)
         stale = await trio.to_thread.run_sync(self._stale_units, abandon_on_cancel=True)
         while stale and not self.trouble:
-            self.pending = len(stale)
+            self.pending, self._has_documents = len(stale), stale[-1].kind == "conversation"
             step, weight = [], 0
             while stale and weight < WEIGHT_A_STEP:
                 step.append(stale.pop())
@@ -195,8 +206,10 @@ class Index:
         return sorted([*stale, *known], key=lambda unit: unit.kind != "conversation")
 
     def _apply(self, events: Sequence[Event]) -> None:
-        writer = Writer(self._db, self._store)
         with self._db:
+            if self.is_whole:
+                self._db.execute("UPDATE news_stream SET open = 1 WHERE NOT open")
+            writer = Writer(self._db, self._store)
             for event in events:
                 try:
                     writer.apply(event)

@@ -20,6 +20,8 @@ from neosiand.store.feed import Event, Unit
 from neosiand.store.interface import Store
 
 MOST_PROBLEMS = 3
+KEPT_NEWS = 50_000
+_NEWS = {"note": "document", "handoff": "document", "message": "message"}
 
 
 class Writer:
@@ -27,12 +29,15 @@ class Writer:
 
     def __init__(self, db: apsw.Connection, store: Store) -> None:
         self._db, self._store = db, store
+        self._announcing = db.execute("SELECT open FROM news_stream").get  # a first reading of the store is no news
+        self._told: set[tuple[int, str, int | None]] = set()  # rows of the unit in hand that were known before
 
     def apply(self, event: Event) -> None:
         unit, key = event.unit, _key(event.unit)
         known = self._db.execute("SELECT stamp, problem FROM units WHERE (kind, name, path) = (?, ?, ?)", key).get
         stamp, problem = known or ("", None)
         problems: list[str] = []
+        self._told.clear()
         if event.before == stamp and problem is None:
             stamp = event.stamp
             self._extend(event, problems)
@@ -70,7 +75,9 @@ class Writer:
         if unit.kind == "stray":
             problems.append("it could not become a note, which takes Markdown in UTF-8 in a writable folder")
             return
-        self._db.execute("DELETE FROM ledger WHERE (name, unit) = (?, ?)", (name, unit.path))
+        if told := set(self._db.execute("SELECT at, event, number FROM ledger WHERE (name, unit) = (?, ?)", unit[1:])):
+            self._told = told
+            self._db.execute("DELETE FROM ledger WHERE (name, unit) = (?, ?)", unit[1:])
         if unit.kind == "trail":
             for row in self._store.redactions(name, problems.append):
                 self._log(unit, to_micros(row.created_at), "redacted", row.actor, row.path, detail=row.count)
@@ -158,10 +165,11 @@ class Writer:
             problems.append(f"it is not a message, as {error}; only messages belong under messages/")
             return
         message.body, message.outcome = scrub(message.body), message.outcome and scrub(message.outcome)
-        unread = message.unread_from()
-        times = to_micros(message.due_at), unread and to_micros(unread)
-        row = (unit.name, unit.path, message.status, *times, message.about, msgspec.json.encode(message))
-        self._db.execute("INSERT INTO messages VALUES (?, ?, ?, ?, ?, ?, ?)", row)
+        times = (message.due_at, *(message.unread_span() or (None, None)), message.wake_from())
+        row = (unit.name, unit.path, message.status, *(time and to_micros(time) for time in times), message.about)
+        self._db.execute(
+            "INSERT INTO messages VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)", (*row, msgspec.json.encode(message))
+        )
         at = to_micros(message.created_at)
         self._set_entry("message", unit, 0, at, message.actor, message.search_text(), "", old)
 
@@ -221,6 +229,10 @@ class Writer:
     ) -> None:
         row = (unit.name, unit.path, at, event, actor and scrub(actor), path, number, redacted, detail)
         self._db.execute("INSERT INTO ledger VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)", row)
+        kind = "turn" if unit.kind == "conversation" else _NEWS.get(kind_of(unit.name, path or ""))
+        if self._announcing and kind and (at, event, number) not in self._told:
+            self._db.execute("INSERT INTO news VALUES (NULL, ?, ?, ?, ?, ?, ?, ?)", (kind, *row[2:7], unit.name))
+            self._db.execute("DELETE FROM news WHERE sequence = last_insert_rowid() - ?", (KEPT_NEWS,))
 
 
 def turn_texts(turn: Turn) -> tuple[str, str]:

@@ -6,7 +6,7 @@ into a document that has changed since the caller viewed it is refused, so neith
 
 import threading
 from collections import OrderedDict
-from typing import Annotated, Literal, TypeVar
+from typing import Annotated, Literal, NamedTuple, TypeVar
 
 from msgspec import Meta
 
@@ -18,7 +18,7 @@ from neosiand.core.workspace import Workspace
 from neosiand.memory import editing
 from neosiand.memory.listing import index_lines
 from neosiand.memory.places import Place, locate, missing
-from neosiand.model.documents import Document
+from neosiand.model.documents import EDITOR, Document, kind_of
 from neosiand.privacy.scrub import scrub, secrets_note
 from neosiand.protocol import names
 from neosiand.protocol.errors import Refusal
@@ -50,10 +50,15 @@ class MemoryRequest(Request):
         return value
 
 
+class _Known(NamedTuple):
+    version: int
+    viewed: bool
+
+
 class Memory:
     def __init__(self, workspace: Workspace) -> None:
         self._workspace = workspace
-        self._viewed: OrderedDict[tuple[str | None, ...], int] = OrderedDict()
+        self._viewed: OrderedDict[tuple[str | None, ...], _Known] = OrderedDict()
         self._lock = threading.Lock()
 
     @operation("memory", Access.WRITE, fresh=True)
@@ -61,7 +66,7 @@ class Memory:
         view = self._workspace.projects.view(caller, claim=request.command != "view")
         if request.command == "view":
             return self._view(caller, view, request)
-        given = request.path if request.old_path is None else request.old_path
+        given = request.old_path or request.path if request.command == "rename" else request.path
         place = locate(view, request.needs("old_path" if request.command == "rename" else "path", given))
         place.check_edit()
         with self._workspace.store.transaction() as transaction:
@@ -82,8 +87,9 @@ class Memory:
                 answer, new = _rename(transaction, place, target, caller.actor), None
             else:
                 answer, new = _edit(transaction, place, old, request, caller.actor)
-        if old and self._viewed.get(_key(caller, place)) == old.version:
-            self._note_view(caller, place, new)
+        known = self._viewed.get(_key(caller, place))
+        if request.command in ("create", "delete", "rename") or (known and old and known.version == old.version):
+            self._note_view(caller, place, new, viewed=bool(known and known.viewed))
         return answer
 
     def _view(self, caller: Caller, view: View, request: MemoryRequest) -> Answer:
@@ -92,7 +98,7 @@ class Memory:
                 return Answer("\n".join([QUOTING_RULE, *index_lines(catalog, view, INDEX.less([QUOTING_RULE]))]))
         place = locate(view, request.path or "").found_by(self._read)
         document = self._read(*place.key) if names.is_valid("path", place.path) else None
-        self._note_view(caller, place, document)
+        self._note_view(caller, place, document, viewed=True)
         if document and document.redacted:
             return Answer(f"{place} (v{document.version}) was redacted, and its text is gone.")
         if document:
@@ -111,17 +117,20 @@ class Memory:
 
     def _check_version(self, caller: Caller, place: Place, old: Document | None, request: MemoryRequest) -> None:
         expected = request.expected_version
-        if expected is None and old and request.command in ("create", "insert", "delete"):
-            expected = self._viewed.get(_key(caller, place))
+        known = self._viewed.get(_key(caller, place))
+        # An agent that only wrote the note may replace the user's hand edit, of which it is then told.
+        fenced = known and old and (known.viewed or old.actor != EDITOR)
+        if expected is None and known and fenced and request.command in ("create", "insert", "delete"):
+            expected = known.version
         if expected is not None and expected != (old.version if old else 0):
             reason = "version_mismatch" if old else "document_absent"
             raise conflict(*place.key, reason, expected, old.version if old else None)
 
-    def _note_view(self, caller: Caller, place: Place, document: Document | None) -> None:
+    def _note_view(self, caller: Caller, place: Place, document: Document | None, *, viewed: bool) -> None:
         with self._lock:
             self._viewed.pop(_key(caller, place), None)
-            if caller.reader and document:
-                self._viewed[_key(caller, place)] = document.version
+            if caller.reader:
+                self._viewed[_key(caller, place)] = _Known(document.version if document else 0, viewed)
             if len(self._viewed) > REMEMBERED_VIEWS:
                 self._viewed.popitem(last=False)
 
@@ -136,9 +145,10 @@ def _create(
     if old is None:
         place.check_creation()
     new = transaction.write(*place.key, scrub(content), actor)
+    reserved = None if kind_of(*place.key) == "note" else "This path is for sessions and handoffs; search skips it."
     replaced = f"It replaced v{old.version} by {label(old.actor)}, which stays in the history." if old else None
     return Answer(
-        f"Created {place} (v{new.version})", " ".join(filter(None, [secrets_note(content), replaced])) or None
+        f"Created {place} (v{new.version})", " ".join(filter(None, [secrets_note(content), replaced, reserved])) or None
     ), new
 
 
@@ -147,17 +157,20 @@ def _edit(
 ) -> tuple[Answer, Document]:
     if old.redacted:
         raise Refusal("value_error", f"{place} was redacted and has no text to edit", "use create to write it anew")
-    shown = scrub(old.content)  # what a view showed, and all that may be written again
     if request.command == "insert":
         line, text = (
             request.needs("insert_line", request.insert_line),
             request.needs("insert_text", request.insert_text),
         )
-        content = editing.insert(shown, line, text)
+        content = editing.insert(old.content, line, scrub(text))
     else:
-        content = editing.replace_once(shown, request.needs("old_str", request.old_str), request.new_str or "")
-    new = transaction.write(*place.key, scrub(content), actor)
-    return Answer(f"Edited {place} (v{new.version})", secrets_note(f"{old.content}\n{content}")), new
+        text = request.new_str or ""
+        content = editing.replace_once(old.content, request.needs("old_str", request.old_str), scrub(text))
+    # A secret may arise where the new text meets the old. But what a person typed into the file stays as it is.
+    if scrub(old.content) == old.content:
+        text, content = f"{text}\n{content}", scrub(content)
+    new = transaction.write(*place.key, content, actor)
+    return Answer(f"Edited {place} (v{new.version})", secrets_note(text)), new
 
 
 def _rename(transaction: Transaction, source: Place, target: Place, actor: str) -> Answer:

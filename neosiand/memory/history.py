@@ -9,7 +9,7 @@ from msgspec import Meta, Struct
 from neosiand.core.caller import Caller
 from neosiand.core.operations import Access, Answer, Request, as_json, operation
 from neosiand.core.workspace import Workspace
-from neosiand.memory.places import Place, locate, missing
+from neosiand.memory.places import Place, missing, with_history
 from neosiand.model.documents import Document, Version, kind_of
 from neosiand.model.time import from_micros
 from neosiand.privacy.scrub import scrub
@@ -64,6 +64,11 @@ class Maintenance(Struct):
     dry_run: bool
     actions: list[Written]
     writes: list[Written]
+    # No model takes part; scripts written for neosian read these.
+    model: None = None
+    usage: None = None
+    cost_micro_usd: None = None
+    degraded: None = None
 
 
 class History:
@@ -139,8 +144,7 @@ class History:
 
     def _with_history(self, caller: Caller, given: str) -> Place:
         store = self._workspace.store
-        place = locate(self._workspace.projects.view(caller), given)
-        place = place.found_by(lambda *key: store.stamp(Unit("document", *key)))
+        place = with_history(store, self._workspace.projects.view(caller), given)
         if place.path:
             store.absorb([Unit("document", *place.document().key)])
         return place

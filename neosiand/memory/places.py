@@ -1,15 +1,19 @@
 """From a path as an agent writes it, `/project/notes/deploy`, to a mount and a document."""
 
+import itertools
 from collections.abc import Callable
+from functools import partial
 from typing import NamedTuple
 
 from neosiand.core.caller import Mount
 from neosiand.core.projects import View
 from neosiand.model import filenames
-from neosiand.model.documents import kind_of
+from neosiand.model.documents import Document, kind_of
 from neosiand.privacy.scrub import secrets_in
 from neosiand.protocol import names
 from neosiand.protocol.errors import Refusal
+from neosiand.store.feed import Unit
+from neosiand.store.interface import Store, readable
 
 
 class Place(NamedTuple):
@@ -23,11 +27,18 @@ class Place(NamedTuple):
     def key(self) -> tuple[str, str]:
         return self.mount.scope, self.path
 
-    def found_by(self, exists: Callable[[str, str], object]) -> "Place":
+    def found_by(
+        self, read: Callable[[str, str], Document | None], exists: Callable[[str, str], object] | None = None
+    ) -> "Place":
         """This place if it exists, else the note that it names as a file would: `db.md`, or `My Notes.md`."""
-        bare = filenames.title_of(self.path)
-        for path in dict.fromkeys((self.path, bare, next(filenames.legal_paths(bare)))):
-            if names.is_valid("path", path) and exists(self.mount.scope, path):
+        scope, title = self.mount.scope, filenames.title_of(self.path)
+        for path in dict.fromkeys((self.path, title)):
+            if names.is_valid("path", path) and (exists or read)(scope, path):
+                return self._replace(path=path)
+        for path in (
+            () if not title or names.is_valid("path", title) else itertools.islice(filenames.legal_paths(title), 9)
+        ):
+            if (adopted := read(scope, path)) and adopted.extra.get("title") == title:
                 return self._replace(path=path)
         return self
 
@@ -72,6 +83,11 @@ def locate(view: View, given: str) -> Place:
 def within(view: View, given: str) -> list[Place]:
     """The place that a path names, or for `/` every mount."""
     return [locate(view, given)] if given.strip().strip("/") else [Place(mount, "") for mount in view.mounts]
+
+
+def with_history(store: Store, view: View, given: str) -> Place:
+    """Also a note that has been deleted."""
+    return locate(view, given).found_by(partial(readable, store), lambda *key: store.stamp(Unit("document", *key)))
 
 
 def invalid(path: str, reason: str, hint: str) -> Refusal:

@@ -18,6 +18,7 @@ PENDING = "pending"
 # Both are protocol: a hook that records the tool's result finds them there.
 RECORDED = "[handoff note recorded"
 CONTINUING = "[continuing conversation"
+RECORDED_AS = re.compile(re.escape(RECORDED) + r"(?: as ([A-Za-z0-9_-][A-Za-z0-9_.-]{0,127}))?")
 
 
 class Handoff(Struct, frozen=True):

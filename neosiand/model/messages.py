@@ -1,7 +1,7 @@
 """`messages/<uuid>`: a notice or a reminder. Other readers refuse unknown keys, so none may be added."""
 
 import json
-from datetime import datetime
+from datetime import datetime, timedelta
 from typing import Any, Literal
 
 import msgspec
@@ -9,6 +9,9 @@ from msgspec import UNSET, Struct, UnsetType
 
 from neosiand.model.documents import Document, Number
 from neosiand.model.time import Time
+
+BROADCAST_LIFE = timedelta(days=7)  # after its first reader, for the sessions that have not seen it
+WAKE_MARK = "[neosian wake"  # opens a wake's text, by which we know it when it comes back as a prompt
 
 
 class Message(Struct, kw_only=True):
@@ -58,10 +61,37 @@ class Message(Struct, kw_only=True):
     def search_text(self) -> str:
         return "\n".join(filter(None, (self.body, self.outcome)))
 
-    def unread_from(self) -> datetime | None:
-        """When the message wants a reader: once due, and again when a claim lapses. None if it never will."""
+    @property
+    def key(self) -> tuple[str, int]:
+        return self.id, self.occurrence
+
+    @property
+    def round(self) -> str:
+        """What a receipt is for. A lapsed claim starts a new round, as the work is on offer again."""
+        return f"{self.occurrence}-{self.claim_until:%Y%m%d%H%M%S}" if self.claim_until else str(self.occurrence)
+
+    @property
+    def is_reminder(self) -> bool:
+        return self.actionable and self.due_at > self.created_at
+
+    @property
+    def is_broadcast(self) -> bool:
+        return self.conversation is None and not self.is_reminder
+
+    def is_claimed(self, now: datetime) -> bool:
+        return self.claim_until is not None and self.claim_until > now
+
+    def unread_span(self) -> tuple[datetime, datetime | None] | None:
+        """From when, and until when, the message wants a reader: once due, and again when a claim lapses."""
         if self.status != "open":
             return None
-        if self.claim_until:
-            return max(self.claim_until, self.due_at)
-        return None if self.read_at else self.due_at
+        if self.claim_until or not self.read_at:
+            return max(self.claim_until or self.due_at, self.due_at), None
+        return (self.due_at, self.read_at + BROADCAST_LIFE) if self.is_broadcast else None
+
+    def wake_from(self) -> datetime | None:
+        """When it may next be offered as a wake."""
+        span = self.unread_span()
+        if self.delivery != "wake" or span is None or span[1] or (self.wake_accepted and not self.claim_until):
+            return None
+        return max(span[0], self.wake_until or span[0])

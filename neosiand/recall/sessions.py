@@ -7,6 +7,7 @@ from msgspec import Meta, Struct
 
 from neosiand.core.caller import Caller
 from neosiand.core.operations import Access, Request, operation
+from neosiand.core.roster import LiveSession, Roster
 from neosiand.core.workspace import Workspace
 from neosiand.index.catalog import Catalog, Session
 from neosiand.protocol import names
@@ -31,23 +32,30 @@ class SessionRow(Struct):
     worktree: str | None
     last_prompt: str | None
     continues: list[str]
+    state: str = "ended"
+    wakeable: bool = False
 
 
 class SessionList(Struct):
     scope: str | None
     sessions: list[SessionRow]
+    live: list[LiveSession]
 
 
 class Sessions:
-    def __init__(self, workspace: Workspace) -> None:
-        self._workspace = workspace
+    def __init__(self, workspace: Workspace, roster: Roster) -> None:
+        self._workspace, self._roster = workspace, roster
 
     @operation("sessions", Access.READ)
     def sessions(self, caller: Caller, request: SessionsRequest) -> SessionList:
         scope = None if request.all_projects else self._workspace.projects.view(caller).main.scope
         with self._workspace.index.reading() as catalog:
             rows = [_row(session, catalog) for session in catalog.sessions(scope, request.limit)]
-        return SessionList(scope, rows)
+        live = {row.conversation_id: row for row in self._roster() if scope in (None, row.scope)}
+        for row in rows:
+            if found := live.get(row.conversation_id):
+                row.state, row.wakeable = found.state, found.wakeable
+        return SessionList(scope, rows, list(live.values()))
 
 
 def _row(session: Session, catalog: Catalog) -> SessionRow:

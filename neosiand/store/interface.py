@@ -46,6 +46,9 @@ class Transaction(Protocol):
     def redact(self, scope: str, path: str | None, actor: str | None, versions: Container[int] | None = None) -> int:
         """Blank a document and its history, some versions of it, or a whole scope. Returns the number of paths."""
 
+    def prune_changes(self, scope: str, head: ChangeHead, through: int) -> None:
+        """Drop the change log up to a number. `head` was read inside this transaction."""
+
     def append_turn(
         self, conversation: str, messages: Sequence[ChatMessage], actor: str | None, at: datetime | None = None
     ) -> Turn: ...
@@ -72,8 +75,8 @@ class Transaction(Protocol):
 class Store(Protocol):
     feed: Feed
 
-    def transaction(self) -> AbstractContextManager[Transaction]:
-        """Durable and announced on the feed once the block has ended."""
+    def transaction(self, patience: float = ...) -> AbstractContextManager[Transaction]:
+        """Durable and announced on the feed once the block has ended. `patience` is the seconds to wait for others."""
 
     def scopes(self) -> list[str]: ...
 
@@ -111,6 +114,9 @@ class Store(Protocol):
     async def follow(self, lost: Callable[[], None], *, task_status: trio.TaskStatus[None]) -> None:
         """Absorb other writers' changes as they happen. `lost` is called when some may have been missed."""
 
+    def foreign_texts(self) -> Iterator[tuple[str, str]]:
+        """The place and text of what others have left in the store that is no part of it."""
+
     def troubles(self) -> list[str]:
         """What is wrong with the store as a whole."""
 
@@ -123,7 +129,10 @@ def conflict(
         "document_absent": ("no longer exists", "look at its history, or create it anew"),
         "destination_exists": ("already exists", "choose another path, or delete that document first"),
         "case_collision": ("differs only by letter case from another document", "use that document's spelling"),
-        "target_occupied": ("already holds data", "restore into a store that does not have it"),
+        "target_occupied": (
+            "already holds data",
+            "export to an empty folder, or import into a home that does not have it",
+        ),
         "revert_stale": (f"is at version {actual}, not {expected}", "only the newest version can be reverted"),
     }[reason]
     details: dict[str, object] = {"scope": scope, "path": path, "reason": reason}
@@ -138,7 +147,12 @@ def not_found(scope: str, path: str) -> Refusal:
 def occupied(conversation: str) -> Refusal:
     details: dict[str, object] = {"conversation_id": conversation, "reason": "target_occupied"}
     message = f"{conversation} already holds turns (target_occupied)"
-    return Refusal("agent_conversation_conflict", message, "restore into a store that does not have it", details)
+    return Refusal(
+        "agent_conversation_conflict",
+        message,
+        "export to an empty folder, or import into a home that does not have it",
+        details,
+    )
 
 
 def readable(source: Store | Transaction, scope: str, path: str) -> Document | None:

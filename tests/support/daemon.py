@@ -2,15 +2,19 @@
 
 import os
 import threading
+from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 
 import trio
 
+from neosianctl.client import Client
 from neosiand.core.caller import Caller
 from neosiand.daemon.presence import Presence
 from neosiand.daemon.services import serve
 from neosiand.doors.tools import call_tool
 from neosiand.protocol import launch
+from neosiand.protocol.errors import Refusal
+from tests.support.machine import until
 
 
 class Clock:
@@ -41,12 +45,18 @@ class InnerDaemon:
         self._thread = threading.Thread(target=trio.run, args=[run], daemon=True)
         self._thread.start()
         assert ready.wait(30)
+        until(lambda: self._answers())
         return self
 
     def __exit__(self, *exception):
         self._token.run_sync_soon(self._presence.leave, "the test is over")
         self._thread.join()
         os.close(self._lock)
+
+    def _answers(self):
+        with suppress(Refusal), Client(self.machine.home, start=False):
+            return True
+        return False
 
     def restart(self):
         self.__exit__()
@@ -63,3 +73,8 @@ class InnerDaemon:
 
     def run(self, function, *arguments):
         return trio.from_thread.run(function, *arguments, trio_token=self._token)
+
+    def skip(self, **span):
+        """Move the wall clock, as a closed laptop does, and let the daemon look at it as it does every few seconds."""
+        self.clock.skipped += timedelta(**span)
+        self.call("messages", self.caller(scope="test:clock"), command="send", body="tick")

@@ -1,11 +1,14 @@
 """Each client's hooks in our terms. Adding a client is one module and one line here."""
 
+from neosiand.capture.dialects.adapter import Adapter
 from neosiand.capture.dialects.base import Dialect
 from neosiand.capture.dialects.claude_code import ClaudeCode
 from neosiand.protocol.errors import Refusal
 
 DIALECTS: dict[str, Dialect] = {
     "claude-code": ClaudeCode(),
+    "opencode": Adapter(),
+    "pi": Adapter(),
 }
 
 

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple, Protocol
 
 from neosiand.capture.events import Event
 from neosiand.core.render import Budget
+from neosiand.protocol.address import Home
 
 Payload = dict[str, Any]
 
@@ -22,7 +23,12 @@ class Dialect(Protocol):
 
     def hear(self, payload: Payload, at: datetime) -> Heard: ...
 
-    def answer(self, heard: Heard, context: str) -> str:
+    def client(
+        self, payload: Payload, pid: int | None, given: dict[str, str], known: dict[str, str]
+    ) -> tuple[int | None, dict[str, str]]:
+        """The client's pid, and the facts that its waker needs: from what the hook gave, and those known so far."""
+
+    def answer(self, heard: Heard, context: str, home: Home) -> str:
         """What the hook prints, so that the model reads `context`."""
 
 

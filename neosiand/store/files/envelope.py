@@ -71,7 +71,7 @@ def is_edited(found: Document | str | None, last: Version | None) -> bool:
     """Whether a file, its bare text or its absence disagrees with the newest row of its history."""
     logged = last.content if last and last.action != "deleted" else None
     if isinstance(found, Document):
-        return last is not None and found.content != logged
+        return found.content != logged
     return found is not None or logged is not None
 
 

@@ -122,6 +122,11 @@ class Root:
         areas = (f"{scope_folder(scope)}/{area}" for area in ("documents", "versions"))
         return sorted({unit for area in areas for unit in self.units(area)})
 
+    def foreign_files(self) -> Iterator[str]:
+        """What stands among the documents and is none: a stray, or an editor's backup."""
+        found = ((place, unit_at(place)) for place in self._files("") if "/documents/" in place)
+        return (place for place, unit in found if unit is None or unit.kind == "stray")
+
     def scopes(self, folder: str = "") -> Iterator[str]:
         for entry in self.entries(folder):
             place = f"{folder}/{entry.name}".lstrip("/")

@@ -70,11 +70,11 @@ class FileStore:
         return rows.read(self._root.file(layout.trail(scope)), Redaction, damaged)
 
     def change_head(self, scope: str) -> ChangeHead | None:
-        data = disk.read(self._root.file(layout.change_head(scope)))
-        return None if data is None else msgspec.json.decode(data, type=ChangeHead)
+        place = layout.change_head(scope)
+        return self._logged(place, ChangeHead) if os.path.exists(self._root.file(place)) else None
 
     def change(self, scope: str, sequence: int) -> Change:
-        return msgspec.json.decode(disk.read(self._root.file(layout.change(scope, sequence))) or b"", type=Change)
+        return self._logged(layout.change(scope, sequence), Change)
 
     def conversations(self) -> list[str]:
         return sorted(unit.name for unit in self._root.units(layout.CONVERSATIONS))
@@ -118,6 +118,12 @@ class FileStore:
     async def follow(self, lost: Callable[[], None], *, task_status: trio.TaskStatus[None]) -> None:
         await self._watcher.run(lost, task_status)
 
+    def foreign_texts(self) -> Iterator[tuple[str, str]]:
+        for place in self._root.foreign_files():
+            with suppress(Refusal, OSError):
+                envelope.check_file("", place, file := self._root.file(place))
+                yield file, (disk.read(file) or b"").decode(errors="replace")
+
     def troubles(self) -> list[str]:
         aside = [f"set aside: {file}; delete it once you have looked at it" for file in self._aside.files()]
         return [*aside, *filter(None, [self._watcher.trouble])]
@@ -127,6 +133,13 @@ class FileStore:
         envelope.check_file(scope, path, file)
         data = disk.read(file)
         return None if data is None else envelope.decode(scope, path, data)
+
+    def _logged(self, place: str, kind: type[rows.Row]) -> rows.Row:
+        try:
+            return msgspec.json.decode(disk.read(self._root.file(place)) or b"", type=kind)
+        except msgspec.DecodeError:
+            hint = "remove the scope's .changes folder; its readers are then told of a gap"
+            raise Refusal("memory_format_unsupported", f"{place} is missing or damaged", hint) from None
 
     def _is_untidy(self, unit: Unit) -> bool:
         """A look without the lock, so that a tidy store is never locked or written to."""

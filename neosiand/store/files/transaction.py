@@ -54,6 +54,10 @@ class FileTransaction:
             assert last
             self._removed(Document(scope, path, last.content, last.version, self._now, self._now), EDITOR)
             return None
+        if last is None and isinstance(found, Document):  # moved or copied here: it only lacks a history
+            self._append_version(found, "created", replace(found, actor=EDITOR, updated_at=self._now))
+            self._log_change(scope, "document_created", path=path, version=found.version)
+            return found
         live = last is not None and last.action != "deleted"
         edited = found if isinstance(found, Document) else Document(scope, path, found, 0, self._now, self._now)
         return self._store(replace(edited, actor=EDITOR, redacted=False), "modified" if live else "created")
@@ -75,7 +79,6 @@ class FileTransaction:
             raise conflict(scope, path, reason, expected or None, old.version if old else None)
         if old is None:
             return self._store(Document(scope, path, content, 0, self._now, self._now, actor), "created")
-        self._keep_unlogged(old)
         return self._store(replace(old, content=content, actor=actor, redacted=False), "modified")
 
     def delete(self, scope: str, path: str, actor: str | None) -> bool:
@@ -163,11 +166,6 @@ class FileTransaction:
     def _last_version(self, scope: str, path: str) -> Version | None:
         return next(rows.decode_all(self._draft.backwards(layout.versions(scope, path)), Version), None)
 
-    def _keep_unlogged(self, document: Document) -> None:
-        """A document may have no history. Its text gets a row before it is replaced."""
-        if self._last_version(document.scope, document.path) is None:
-            self._append_version(document, "created")
-
     def _store(self, document: Document, action: Action) -> Document:
         document = self._add_version(document, action)
         self._log_change(document.scope, f"document_{action}", path=document.path, version=document.version)
@@ -179,14 +177,14 @@ class FileTransaction:
     def _add_version(self, document: Document, action: Action) -> Document:
         number = max(document.version, self._last_number(layout.versions(document.scope, document.path), "version"))
         document = replace(document, version=number + 1, updated_at=self._now)
-        self._append_version(document, action)
+        self._append_version(document, action, document)
         data = None if action == "deleted" else envelope.encode(document)
         self._draft.put(layout.document(document.scope, document.path), data)
         return document
 
-    def _append_version(self, document: Document, action: Action) -> None:
-        kept = {key: getattr(document, key) for key in ("path", "version", "content", "actor", "redacted")}
-        row = Version(action=action, created_at=document.updated_at, **kept)
+    def _append_version(self, document: Document, action: Action, logged: Document) -> None:
+        kept = {key: getattr(logged, key) for key in ("path", "version", "content", "actor", "redacted")}
+        row = Version(action=action, created_at=logged.updated_at, **kept)
         self._draft.append(layout.versions(document.scope, document.path), rows.encode(row))
         self._gained(Unit("document", document.scope, document.path), row, None if action == "deleted" else document)
 
@@ -200,13 +198,18 @@ class FileTransaction:
         if document and versions is not None and document.version not in versions:
             document = None
         if document:
-            self._draft.put(place, envelope.encode(replace(document, content="", redacted=True)))
+            self._draft.put(place, envelope.encode(replace(document, content="", redacted=True, extra={})))
         blanked = self._rewrite(history, "version", versions, lambda row: row | {"content": "", "redacted": True})
         self._erased.append(place)
         self._rewritten(unit)
         return bool(document or blanked)
 
     # The change log
+
+    def prune_changes(self, scope: str, head: ChangeHead, through: int) -> None:
+        self._draft.put(layout.change_head(scope), msgspec.json.encode(replace(head, floor=through)))
+        for sequence in range(head.floor + 1, through + 1):
+            self._draft.put(layout.change(scope, sequence), None)
 
     def _log_change(self, scope: str, kind: str, **fields: Any) -> None:
         try:

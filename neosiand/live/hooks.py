@@ -1,5 +1,6 @@
 """What a hook asks for: record this event, and tell me what the model should read."""
 
+import contextlib
 from datetime import timedelta
 
 import structlog
@@ -7,15 +8,15 @@ import trio
 from msgspec import Struct
 
 from neosiand.capture.dialects import dialect_of
-from neosiand.capture.events import Started
+from neosiand.capture.events import Started, ToolUse
 from neosiand.capture.intake import Origin
 from neosiand.capture.recorder import Arrival, Recorder, Taken
 from neosiand.core.caller import Caller
-from neosiand.core.operations import Access, Request, operation
-from neosiand.core.render import brief
+from neosiand.core.operations import Access, operation
+from neosiand.core.render import Budget, brief
 from neosiand.core.workspace import Workspace
-from neosiand.host.checkout import find_checkout
-from neosiand.host.settings import read_settings, write_setting
+from neosiand.live.collisions import Collisions
+from neosiand.live.waking import Waking
 from neosiand.mailbox.inbox import Inbox, Receipt
 from neosiand.model.sessions import session_path
 from neosiand.model.time import system_clock
@@ -46,19 +47,18 @@ class RecordReport(Struct):
     client: str | None = None
 
 
-class CaptureRequest(Request):
-    on: bool | None = None
-
-
-class CaptureState(Struct):
-    project: str
-    capture: bool
-    excluded_by: list[str]
-
-
-class Capture:
-    def __init__(self, workspace: Workspace, recorder: Recorder, start: StartContext, inbox: Inbox) -> None:
+class Hooks:
+    def __init__(
+        self,
+        workspace: Workspace,
+        recorder: Recorder,
+        start: StartContext,
+        inbox: Inbox,
+        waking: Waking,
+        collisions: Collisions,
+    ) -> None:
         self._workspace, self._recorder, self._start, self._inbox = workspace, recorder, start, inbox
+        self._waking, self._collisions = waking, collisions
 
     @operation("hook", Access.OPERATE)
     async def hook(self, caller: Caller, request: Arrival) -> bytes:
@@ -71,14 +71,14 @@ class Capture:
             if refusal.code != "agent_configuration_error":
                 raise
             return self._warn_of(refusal, request).encode()
-        return dialect_of(request.agent).answer(taken.heard, await self._context(taken)).encode()
+        return dialect_of(request.agent).answer(taken.heard, await self._context(taken), self._workspace.home).encode()
 
     @operation("record", Access.OPERATE)
     async def record(self, caller: Caller, request: Arrival) -> RecordReport:
         """A hook's work, with a report of what became of the event."""
         taken = await self._recorder.take(request, caller)
         context, session = await self._context(taken), taken.heard.session
-        output = dialect_of(request.agent).answer(taken.heard, context)
+        output = dialect_of(request.agent).answer(taken.heard, context, self._workspace.home)
         actor = f"{request.agent}:{session}"
         report = RecordReport(taken.heard.name, session, actor, taken.disposition, output, context or None)
         if taken.disposition == "recorded":
@@ -93,55 +93,47 @@ class Capture:
                 report.conversation_id, report.document = session, session_path(session)
         return report
 
-    @operation("capture", Access.OPERATE)
-    def capture(self, caller: Caller, request: CaptureRequest) -> CaptureState:
-        path, checkout = self._workspace.home.settings, find_checkout(caller.directory)
-        entries, own = read_settings(path)["capture"]["off"], gate.entries_for(checkout)
-        if request.on is False:
-            wanted = list(dict.fromkeys([*entries, *own]))
-        elif request.on:  # a folder above stays listed, as it covers other projects too
-            wanted = [entry for entry in entries if entry not in own]
-        if request.on is not None and wanted != entries:
-            write_setting(path, "capture", "off", entries := wanted)
-        excluded_by, intake = gate.exclusions(entries, caller.directory), self._recorder.intake
-        if request.on is False:  # the turn under way is likely the reason
-            with intake.transaction():
-                for live in list(intake.sessions.values()):
-                    if gate.exclusions(entries, live.origin.caller.directory):
-                        intake.drop_session(live.id)
-            intake.forget()
-        if request.on and excluded_by:
-            raise Refusal(
-                "value_error", f"recording stays off, by the entry {excluded_by[0]!r}", f"remove it from {path}"
-            )
-        return CaptureState(checkout.folder, not excluded_by, excluded_by)
-
     async def _context(self, taken: Taken) -> str:
         """The event is safe by now, so nothing here may fail the hook or hold it up."""
-        if not taken.heard.takes_context or taken.origin is None:
+        heard, origin = taken.heard, taken.origin
+        if origin is None:
             return ""
+        warnings = []
+        if isinstance(heard.event, ToolUse):
+            warnings = self._collisions.note(heard.session, origin, heard.event, listening=heard.takes_context)
+        text = ""
         with trio.move_on_after(CONTEXT_SECONDS):
             try:
-                if isinstance(taken.heard.event, Started):
-                    with trio.move_on_after(FRESHEN_SECONDS):
-                        await self._recorder.settle()
-                        await self._workspace.index.caught_up()
-                elif not await self._inbox.has_mail():
-                    return ""
-                text, receipt = await trio.to_thread.run_sync(self._render, taken, taken.origin, abandon_on_cancel=True)
-                if not self._is_late(taken):
-                    receipt()
-                return text
+                if heard.takes_context:
+                    text = await self._told(taken, origin, dialect_of(origin.agent).budget.less(warnings))
             except Exception as error:
                 log.error("no context", **fault(error))
-        return ""
+        return "\n".join(filter(None, [*warnings, text]))
 
-    def _render(self, taken: Taken, origin: Origin) -> tuple[str, Receipt]:
-        view = self._workspace.projects.view(origin.caller, origin.checkout)
-        session, budget, event = taken.heard.session, dialect_of(origin.agent).budget, taken.heard.event
+    async def _told(self, taken: Taken, origin: Origin, budget: Budget) -> str:
+        session, event = taken.heard.session, taken.heard.event
         if isinstance(event, Started):
-            return self._start.render(view, budget, session, compacted=event.compacted, warning=self._outage())
-        return self._inbox.deliver(view, session, f"{origin.agent}:{session}", budget)
+            with trio.move_on_after(FRESHEN_SECONDS):
+                await self._recorder.settle()
+                await self._workspace.index.caught_up()
+        else:
+            self._waking.take_receipts()
+            if not self._inbox.may_have_mail(session):
+                return ""
+
+        def render() -> tuple[str, Receipt]:
+            view = self._workspace.projects.view(origin.caller, origin.checkout)
+            if isinstance(event, Started):
+                return self._start.render(view, budget, session, compacted=event.compacted, warning=self._outage())
+            hold = isinstance(event, ToolUse) and self._waking.will_wake(session)  # a busy session finishes first
+            return self._inbox.deliver(view, session, f"{origin.agent}:{session}", budget, hold_wakes=hold)
+
+        async with contextlib.nullcontext() if isinstance(event, Started) else self._inbox.handing_out:
+            await self._inbox.up_to_date()
+            text, receipt = await trio.to_thread.run_sync(render, abandon_on_cancel=True)
+            if not self._is_late(taken):
+                receipt()
+        return text
 
     def _is_late(self, taken: Taken) -> bool:
         """A hook that has given up prints nothing, so what it was handed does not count as read."""
@@ -156,4 +148,4 @@ class Capture:
         dialect = dialect_of(arrival.agent)
         heard = dialect.hear(gate.parse(arrival.payload), self._workspace.clock())
         warning = f"Tell the user that neosiand is not recording: {brief(refusal.message, 300)}; {refusal.hint}."
-        return dialect.answer(heard, warning if isinstance(heard.event, Started) else "")
+        return dialect.answer(heard, warning if isinstance(heard.event, Started) else "", self._workspace.home)

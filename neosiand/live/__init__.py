@@ -1,0 +1,1 @@
+"""Sessions that are running now: answering their hooks, knowing who is there, and waking them."""

@@ -1,0 +1,1 @@
+"""For each kind of client, the way to start a turn in an idle session."""

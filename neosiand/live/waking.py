@@ -1,0 +1,218 @@
+"""Starting a turn in an idle session when a message is due.
+
+A wake is leased in the store before it is handed over, so that no other session or daemon takes the message
+meanwhile. The client's receipt is the text coming back as a prompt. Without one the lease lapses, and the message is
+offered again.
+"""
+
+import re
+from collections import deque
+from datetime import datetime, timedelta
+
+import structlog
+import trio
+from msgspec import Struct, field
+
+from neosiand.capture.dialects import dialect_of
+from neosiand.capture.events import Event, Prompt
+from neosiand.core.render import QUOTING_RULE
+from neosiand.core.roster import LiveSession
+from neosiand.core.workspace import Workspace
+from neosiand.live.desktop import Desktop
+from neosiand.live.sessions import LiveSessions
+from neosiand.mailbox import transitions
+from neosiand.mailbox.inbox import Inbox, show
+from neosiand.mailbox.records import amend
+from neosiand.model.messages import WAKE_MARK, Message
+from neosiand.protocol.errors import Refusal
+from neosiand.runtime.bell import Bell
+from neosiand.runtime.faults import fault
+
+# The event loop's clock stops while the machine sleeps, so the wall clock is read again this often.
+LONGEST_NAP_SECONDS = 10.0
+RETRY_SECONDS = 2.0
+LOCK_SECONDS = 0.3  # hooks that have mail wait while a wake is leased
+HANDOVER_SECONDS = 20.0
+ACTOR = "neosiand:wake"
+MOST_AT_ONCE = 200
+MOST_IN_A_WAKE = 20
+MOST_UNANSWERED = 3  # wakes that a session may lose before it is left alone until it is heard from
+LONGEST_CHAIN = 8  # wakes by agents' messages, with no prompt from the user in between
+MOST_WAKES, RATE_WINDOW = 30, timedelta(minutes=5)
+PREAMBLE = "This turn was started by neosiand, not typed by the user. Act on what is due, or tell the user of it."
+_RECEIPT = re.compile(re.escape(WAKE_MARK) + r"((?: [0-9a-f-]{36}\.[0-9]{1,9})+)\]")
+
+log = structlog.get_logger()
+
+
+class _Tally(Struct):
+    """What keeps one session from being woken too much."""
+
+    leased: list[Message] = []
+    unanswered: int = 0
+    chain: int = 0
+    times: deque[datetime] = field(default_factory=lambda: deque(maxlen=MOST_WAKES))
+
+    def free_at(self) -> datetime | None:
+        waits = [message.wake_until for message in self.leased if message.wake_until]
+        return max([*waits, *([self.times[0] + RATE_WINDOW] if len(self.times) == MOST_WAKES else [])], default=None)
+
+
+class Waking:
+    def __init__(self, workspace: Workspace, sessions: LiveSessions, inbox: Inbox) -> None:
+        self._workspace, self._sessions, self._inbox = workspace, sessions, inbox
+        self._desktop = Desktop(workspace)
+        self._tallies: dict[str, _Tally] = {}
+        self._receipts: deque[tuple[str, str, str]] = deque()
+        self._waiting = True  # whether a due message may be waiting for a session
+        self._bell = Bell()
+        inbox.on_change(self._bell.ring)
+
+    def heard(self, session: str, actor: str, event: Event) -> None:
+        """Every recorded event comes by, from the recorder's thread, also those that were spooled."""
+        tally = self._tallies.get(session, _Tally())
+        tally.unanswered = 0
+        if isinstance(event, Prompt) and (receipt := _RECEIPT.search(event.text)):
+            self._receipts.append((session, actor, receipt[1]))
+            self._bell.ring()
+        elif isinstance(event, Prompt) and event.typed:
+            tally.chain = 0
+        elif (live := self._sessions.get(session)) is None or not live.assembler.is_working():
+            self.look_again()
+
+    def look_again(self) -> None:
+        """A session has become idle or wakeable, or has gone."""
+        if self._waiting:
+            self._bell.ring()
+
+    def will_wake(self, session: str) -> bool:
+        """Whether a busy session can be left to finish, because it will be woken afterwards."""
+        tally, live = self._tallies.get(session, _Tally()), self._sessions.get(session)
+        return live is not None and tally.chain < LONGEST_CHAIN and self._sessions.can_wake(live)
+
+    async def run(self) -> None:
+        await self._workspace.index.documents_read()
+        async with trio.open_nursery() as nursery:
+            while True:
+                try:
+                    self.take_receipts()
+                    self._waiting = True  # a session that turns idle during the round must cause another
+                    async with self._inbox.handing_out:
+                        await self._inbox.up_to_date()
+                        wakes, unattended, nap = await trio.to_thread.run_sync(self._round, abandon_on_cancel=True)
+                    for row, messages, text in wakes:
+                        nursery.start_soon(self._hand_over, row, messages, text)
+                    if unattended:
+                        nursery.start_soon(self._desktop.notify, unattended)
+                except Exception as error:
+                    log.warning("no wakes this round", **fault(error))
+                    nap = RETRY_SECONDS
+                await self._bell.wait(nap)
+
+    def take_receipts(self) -> None:
+        while self._receipts:
+            session, actor, keys = self._receipts.popleft()
+            self._tallies.get(session, _Tally()).leased = []
+            self._inbox.woke(session, actor, [(key[:36], int(key[37:])) for key in keys.split()])
+
+    def _round(self) -> tuple[list[tuple[LiveSession, list[Message], str]], list[Message], float | None]:
+        """Lease what is due to those who can take it. Also: what nobody can, and the seconds until the next round."""
+        now, wakes = self._workspace.clock(), []
+        with self._workspace.index.reading() as catalog:
+            upcoming, self._waiting = catalog.next_due(now), catalog.any_wake_due(now)
+            fresh = self._desktop.newly_due(catalog, now)
+        roster = self._sessions.roster() if self._waiting or fresh else []
+        wakeable = [row for row in roster if row.wakeable]
+        taken: set[str] = set()
+        self._tallies = {session: tally for session, tally in self._tallies.items() if self._sessions.get(session)}
+        for row in wakeable:
+            tally = self._tallies.setdefault(row.conversation_id, _Tally())
+            if (free_at := tally.free_at()) and now < free_at <= now + RATE_WINDOW:
+                upcoming = min(upcoming or free_at, free_at)
+            elif row.state == "idle" and tally.unanswered < MOST_UNANSWERED:
+                due = [
+                    m
+                    for m in self._inbox.wakes_for(row, MOST_AT_ONCE)
+                    if m.id not in taken and self._suits(m, row, wakeable)
+                ]
+                if wake := self._lease(row, due, now):
+                    wakes.append(wake)
+                    taken.update(message.id for message in wake[1])
+        attended = {scope for row in roster if row.wakeable or row.state == "busy" for scope in row.scopes}
+        unattended = [
+            m for m in fresh if m.scope not in attended or (m.delivery != "wake" and not _busy(roster, m.scope))
+        ]
+        return wakes, unattended, self._nap(upcoming)
+
+    def _nap(self, until: datetime | None) -> float | None:
+        return (
+            None
+            if until is None
+            else min(max((until - self._workspace.clock()).total_seconds(), 0), LONGEST_NAP_SECONDS)
+        )
+
+    def _suits(self, message: Message, row: LiveSession, wakeable: list[LiveSession]) -> bool:
+        """A reminder goes back to the session that set it while that can be woken. No notice wakes its sender."""
+        session = row.conversation_id
+        if message.source and self._tallies[session].chain >= LONGEST_CHAIN:
+            return False
+        if message.conversation:
+            return True
+        rivals = [other.conversation_id for other in wakeable if other is not row and message.scope in other.scopes]
+        if message.wake_owner == session and any(
+            self._tallies.get(rival, _Tally()).unanswered == 0 and rival in _idle(wakeable) for rival in rivals
+        ):
+            return False  # it lost the last offer, so another gets this one
+        return message.source not in rivals if message.is_reminder else message.source != session
+
+    def _lease(
+        self, row: LiveSession, due: list[Message], now: datetime
+    ) -> tuple[LiveSession, list[Message], str] | None:
+        session = row.conversation_id
+        leased: list[Message] = []
+        head = [WAKE_MARK + " " * 48 * len(due[:MOST_IN_A_WAKE]), PREAMBLE, QUOTING_RULE]
+        fitting = dialect_of(row.agent).budget.less(head).take(show(message, now) for message in due[:MOST_IN_A_WAKE])
+        if not fitting:
+            return None
+        with self._workspace.store.transaction(LOCK_SECONDS) as transaction:
+            for seen in due[: len(fitting)]:
+                leased += filter(
+                    None, [amend(transaction, seen, ACTOR, lambda m: transitions.reserve(m, session, now))]
+                )
+        if not leased:
+            return None
+        tally = self._tallies[session]
+        tally.leased, tally.unanswered = leased, tally.unanswered + 1
+        tally.chain += any(message.source for message in leased)
+        tally.times.append(now)
+        keys = " ".join(f"{message.id}.{message.occurrence}" for message in leased)
+        return row, leased, "\n".join([f"{WAKE_MARK} {keys}]", *head[1:], *(show(message, now) for message in leased)])
+
+    async def _hand_over(self, row: LiveSession, messages: list[Message], text: str) -> None:
+        try:
+            if (live := self._sessions.get(row.conversation_id)) is None:
+                raise Refusal("not_found", "the session has ended")
+            with trio.fail_after(HANDOVER_SECONDS):
+                await self._sessions.wakers[row.agent].wake(live, text)
+        except Exception as error:
+            log.warning("wake not handed over", session=row.conversation_id, **fault(error))
+            if not isinstance(error, trio.TooSlowError):  # else it may yet arrive, and the lease decides
+                await trio.to_thread.run_sync(self._give_back, row.conversation_id, messages, abandon_on_cancel=True)
+
+    def _give_back(self, session: str, messages: list[Message]) -> None:
+        self._tallies.get(session, _Tally()).leased = []
+        soon = self._workspace.clock() + timedelta(seconds=RETRY_SECONDS)
+        try:
+            with self._workspace.store.transaction() as transaction:
+                for seen in messages:
+                    amend(transaction, seen, ACTOR, lambda message: transitions.unreserve(message, session, soon))
+        except Refusal as refusal:
+            log.warning("wake lease left to lapse", **fault(refusal))
+
+
+def _busy(roster: list[LiveSession], scope: str) -> bool:
+    return any(row.state == "busy" and scope in row.scopes for row in roster)
+
+
+def _idle(rows: list[LiveSession]) -> set[str]:
+    return {row.conversation_id for row in rows if row.state == "idle"}
