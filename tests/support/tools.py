@@ -66,6 +66,7 @@ def node_package():
 TOOLS = {
     # The platform package's native binary needs neither Node nor an install script.
     "claude": NpmTool("@anthropic-ai/claude-code", "2.1.358", "node_modules/@anthropic-ai/claude-code-*/claude"),
+    "codex": NpmTool("@openai/codex", "0.177.4", "node_modules/@openai/codex-*/vendor/*/bin/codex"),
     "conformance": NpmTool("@modelcontextprotocol/conformance", "0.1.16", "node_modules/.bin/conformance"),
     "node": NpmTool(node_package(), "22.24.0", "node_modules/node-*/bin/node"),  # conformance needs 22
     "neosian": PythonTool("neosian", "1.12.2", "bin/neosian"),
