@@ -68,7 +68,34 @@ class AnthropicMessages:
         ]
 
 
-APIS = {"/v1/messages": AnthropicMessages}
+class OpenAIResponses:
+    @staticmethod
+    def history(body):
+        """A tool call is a step of the assistant's."""
+        for item in body["input"]:
+            role = "assistant" if item.get("type") == "function_call" else item.get("role")
+            yield role, [block.get("text", "") for block in item.get("content") or ()]
+
+    @staticmethod
+    def events(body, step):
+        """A call's name is `tool`, or `namespace.tool`."""
+        key = uuid.uuid4().hex[:12]
+        if isinstance(step, Call):
+            namespace, _, name = step.name.rpartition(".")
+            item = {"type": "function_call", "call_id": f"call_{key}", "name": name, "namespace": namespace or None}
+            item["arguments"] = json.dumps(step.arguments)
+        else:
+            item = {"type": "message", "id": f"msg_{key}", "role": "assistant"}
+            item["content"] = [{"type": "output_text", "text": step}]
+        usage = {"input_tokens": 10, "output_tokens": 5, "total_tokens": 15}
+        return [
+            {"type": "response.created", "response": {"id": f"resp_{key}"}},
+            {"type": "response.output_item.done", "item": item},
+            {"type": "response.completed", "response": {"id": f"resp_{key}", "usage": usage}},
+        ]
+
+
+APIS = {"/v1/responses": OpenAIResponses, "/v1/messages": AnthropicMessages}
 
 
 class MockModel(ThreadingHTTPServer):
