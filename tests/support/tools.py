@@ -63,12 +63,20 @@ def node_package():
     return f"node{'-bin' if (sys.platform, processor) == ('darwin', 'arm64') else ''}-{sys.platform}-{processor}"
 
 
+def bun_platform():
+    """OpenCode's own package would install four builds of its binary."""
+    return f"{sys.platform}-{'x64-baseline' if platform.machine() == 'x86_64' else 'arm64'}"
+
+
 TOOLS = {
     # The platform package's native binary needs neither Node nor an install script.
     "claude": NpmTool("@anthropic-ai/claude-code", "2.1.358", "node_modules/@anthropic-ai/claude-code-*/claude"),
     "codex": NpmTool("@openai/codex", "0.177.4", "node_modules/@openai/codex-*/vendor/*/bin/codex"),
     "conformance": NpmTool("@modelcontextprotocol/conformance", "0.1.16", "node_modules/.bin/conformance"),
     "node": NpmTool(node_package(), "22.24.0", "node_modules/node-*/bin/node"),  # conformance needs 22
+    "pi": NpmTool("@earendil-works/pi-coding-agent", "1.11.0", "node_modules/.bin/pi"),
+    "opencode1": NpmTool(f"opencode-{bun_platform()}", "1.19.5", "node_modules/opencode-*/bin/opencode"),
+    "opencode2": NpmTool(f"@opencode/cli-{bun_platform()}", "2.2.5", "node_modules/@opencode/cli-*/bin/opencode"),
     "neosian": PythonTool("neosian", "1.12.2", "bin/neosian"),
 }
 
