@@ -11,9 +11,17 @@ def hook_command(home: Home, agent: str) -> list[str]:
     return [*_isolated("hook", home), "--agent", agent]
 
 
+def wake_command(home: Home) -> list[str]:
+    return _isolated("wake", home)
+
+
 def relay_command(home: Home, agent: str | None = None) -> list[str]:
     """Without an agent, the server goes by the name that its client announces."""
     return _isolated("relay", home) + (["--agent", agent] if agent else [])
+
+
+def adapter_command(home: Home, agent: str) -> list[str]:
+    return [*_isolated("adapter_relay", home), "--agent", agent]
 
 
 def _isolated(module: str, home: Home) -> list[str]:

@@ -7,8 +7,9 @@ entry in `APIS`.
 
 import json
 import threading
+import time
 import uuid
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import urlsplit
 
@@ -25,6 +26,7 @@ class Call:
 class Request:
     prompt: str | None  # the scripted prompt that it belongs to
     body: dict
+    at: float = field(default_factory=time.time)
 
     @property
     def text(self):
@@ -95,7 +97,37 @@ class OpenAIResponses:
         ]
 
 
-APIS = {"/v1/responses": OpenAIResponses, "/v1/messages": AnthropicMessages}
+class ChatCompletions:
+    @staticmethod
+    def history(body):
+        for message in body["messages"]:
+            content = message.get("content") or ""
+            yield message["role"], [content] if isinstance(content, str) else [b.get("text", "") for b in content]
+
+    @staticmethod
+    def events(body, step):
+        key = uuid.uuid4().hex[:12]
+        if isinstance(step, Call):
+            function = {"name": step.name, "arguments": json.dumps(step.arguments)}
+            call = {"index": 0, "id": f"call_{key}", "type": "function", "function": function}
+            delta, reason = {"tool_calls": [call]}, "tool_calls"
+        else:
+            delta, reason = {"content": step}, "stop"
+        chunk = {"id": f"chatcmpl-{key}", "object": "chat.completion.chunk", "created": 1, "model": body["model"]}
+        usage = {"prompt_tokens": 10, "completion_tokens": 5, "total_tokens": 15}
+        return [
+            chunk | {"choices": [{"index": 0, "delta": {"role": "assistant"} | delta}]},
+            chunk | {"choices": [{"index": 0, "delta": {}, "finish_reason": reason}], "usage": usage},
+            "[DONE]",
+        ]
+
+
+def server_sent(event):
+    name = f"event: {event['type']}\n" if isinstance(event, dict) and "type" in event else ""
+    return f"{name}data: {event if isinstance(event, str) else json.dumps(event)}\n\n"
+
+
+APIS = {"/v1/chat/completions": ChatCompletions, "/v1/responses": OpenAIResponses, "/v1/messages": AnthropicMessages}
 
 
 class MockModel(ThreadingHTTPServer):
@@ -142,7 +174,7 @@ class Handler(BaseHTTPRequestHandler):
         self.send_response(200)
         self.send_header("Content-Type", "text/event-stream")
         self.end_headers()
-        self.wfile.write("".join(f"event: {each['type']}\ndata: {json.dumps(each)}\n\n" for each in events).encode())
+        self.wfile.write("".join(map(server_sent, events)).encode())
 
     def log_message(self, *arguments):
         """Requests are kept, not printed."""
