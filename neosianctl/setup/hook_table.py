@@ -9,14 +9,19 @@ if TYPE_CHECKING:
     from typing import Any
 
 OUR_MARK = "from neosiand.hooks."
+_SPLIT: dict[str, list[str]] = {}  # one line serves every event, and splitting is slow
 
 
 def recorders(table: dict[str, Any]) -> list[list[str]]:
     """The distinct command lines that record sessions: ours, of any installation, and neosian's."""
     entries = (
-        entry for groups in table.values() if isinstance(groups, list) for group in groups for entry in _entries(group)
+        entry
+        for groups in table.values()
+        if isinstance(groups, list)
+        for group in groups
+        for entry in entries_of(group)
     )
-    lines = (tuple(words) for words in map(_words, entries) if _records(words))
+    lines = (tuple(words) for words in map(words_of, entries) if _records(words))
     return [list(line) for line in dict.fromkeys(lines)]
 
 
@@ -26,6 +31,34 @@ def is_ours(words: list[str]) -> bool:
 
 def option(words: list[str], name: str) -> str | None:
     return words[words.index(name) + 1] if name in words[:-1] else None
+
+
+def survey(
+    label: str, repair: str, home: str, path: str, table: dict[str, Any], wanted: dict[str, Any]
+) -> dict[str, object]:
+    """The keys of a client's status row that its hooks decide. `wanted` is the table as setup would leave it."""
+    found = recorders(table)
+    ours = next(filter(is_ours, found), None)
+    if ours is None:
+        return {"problem": f"{label} records through neosian; {repair}"} if found else {}
+    root, resolves = option(ours, "--home"), os.access(ours[0], os.X_OK)
+    if not resolves:
+        problem = f"{label}'s hooks run {ours[0]}, which is gone; {repair}"
+    elif root != home:
+        problem = f"{label} records into another home, {root}; to change that, {repair}"
+    elif table != wanted:
+        problem = f"{label}'s hooks are incomplete, doubled or of another installation; {repair}"
+    else:
+        problem = None
+    return {
+        "hooks_present": True,
+        "level": "user",
+        "hook_files": [path],
+        "interpreter": ours[0],
+        "interpreter_resolves": resolves,
+        "root": root,
+        "problem": problem,
+    }
 
 
 def with_entries(table: dict[str, Any], wanted: dict[str, dict[str, Any]]) -> dict[str, Any]:
@@ -50,25 +83,25 @@ def _with_entry(groups: list[Any], missing: dict[str, Any] | None) -> list[Any]:
     result = []
     for group in groups:
         entries = []
-        for entry in _entries(group):
-            if not _records(_words(entry)):
+        for entry in entries_of(group):
+            if not _records(words_of(entry)):
                 entries.append(entry)
             elif missing and group.get("matcher") in (None, "", "*"):  # any other matcher would hide events
                 entries.append(missing)
                 missing = None
-        if entries == _entries(group):
+        if entries == entries_of(group):
             result.append(group)
         elif entries:
             result.append(group | {"hooks": entries})
     return [*result, {"hooks": [missing]}] if missing else result
 
 
-def _entries(group: Any) -> list[Any]:
+def entries_of(group: Any) -> list[Any]:
     entries = group.get("hooks") if isinstance(group, dict) else None
     return entries if isinstance(entries, list) else []
 
 
-def _words(entry: Any) -> list[str]:
+def words_of(entry: Any) -> list[str]:
     """The entry's command line. It is empty for a shell line that cannot be a recorder."""
     if not isinstance(entry, dict) or not isinstance(command := entry.get("command"), str):
         return []
@@ -76,12 +109,18 @@ def _words(entry: Any) -> list[str]:
         return [command, *map(str, entry["args"])]
     if "neosian" not in command:
         return []
+    if command not in _SPLIT:
+        _SPLIT[command] = _split(command)
+    return _SPLIT[command]
+
+
+def _split(command: str) -> list[str]:
     import shlex
 
     words = shlex.shlex(command.strip().replace("\n", " ; "), posix=True, punctuation_chars=True)
     words.whitespace_split = True
     try:
-        return list(words)
+        return list(words)[command.startswith("exec ") :]
     except ValueError:
         return []
 

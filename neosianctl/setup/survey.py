@@ -5,10 +5,10 @@ A client is a module with `LABEL`, `usual_directory()`, `edits(home, directory)`
 
 import os
 
-from neosianctl.setup import claude_code
+from neosianctl.setup import claude_code, codex, opencode
 from neosiand.protocol.address import Home
 
-CLIENTS = {"claude-code": claude_code}
+CLIENTS = {"claude-code": claude_code, "codex": codex, "opencode": opencode}
 
 
 def parse_at(pairs: list[str] | None) -> dict[str, str]:

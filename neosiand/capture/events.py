@@ -27,6 +27,7 @@ class ToolUse(_Event, frozen=True):
     arguments: dict[str, Any]
     result: str
     failed: bool = False
+    provisional: bool = False  # reported as the call begins, and dropped if its outcome follows
 
 
 class Said(_Event, frozen=True):

@@ -3,10 +3,12 @@
 from neosiand.capture.dialects.adapter import Adapter
 from neosiand.capture.dialects.base import Dialect
 from neosiand.capture.dialects.claude_code import ClaudeCode
+from neosiand.capture.dialects.codex import Codex
 from neosiand.protocol.errors import Refusal
 
 DIALECTS: dict[str, Dialect] = {
     "claude-code": ClaudeCode(),
+    "codex": Codex(),
     "opencode": Adapter(),
     "pi": Adapter(),
 }
