@@ -5,10 +5,10 @@ A client is a module with `LABEL`, `usual_directory()`, `edits(home, directory)`
 
 import os
 
-from neosianctl.setup import claude_code, codex, opencode
+from neosianctl.setup import claude_code, codex, opencode, pi
 from neosiand.protocol.address import Home
 
-CLIENTS = {"claude-code": claude_code, "codex": codex, "opencode": opencode}
+CLIENTS = {"claude-code": claude_code, "codex": codex, "opencode": opencode, "pi": pi}
 
 
 def parse_at(pairs: list[str] | None) -> dict[str, str]:
