@@ -11,7 +11,6 @@ import _socket
 import json
 import os
 import queue
-import signal
 import site
 import sys
 import threading
@@ -34,7 +33,6 @@ def main() -> None:
     """Arguments are `--home DIR` and `--agent NAME`."""
     options = dict(zip(sys.argv[1::2], sys.argv[2::2], strict=False))
     site.main()  # msgpack may be anywhere that the environment looks
-    signal.signal(signal.SIGCHLD, _collect_ended_daemon)
     home, client = Home(options.get("--home")), os.getppid()
     events: queue.SimpleQueue[tuple[object, Fields, Fields] | None] = queue.SimpleQueue()
     attachments = Attachments(home, lambda session, text: _tell({"session": session, "wake": text}))
@@ -78,11 +76,6 @@ def _tell(message: Fields) -> None:
         sys.stdout.buffer.flush()
 
 
-def _collect_ended_daemon(*_: object) -> None:
-    with suppress(ChildProcessError):
-        os.waitpid(-1, os.WNOHANG)
-
-
 class Attachments:
     """One open `attach` request for each session that can be woken, on whichever daemon is running."""
 
@@ -121,6 +114,8 @@ class Attachments:
         while True:
             self._nudge.wait(self._pause if self._requests else None)
             self._nudge.clear()
+            with suppress(ChildProcessError):
+                os.waitpid(-1, os.WNOHANG)  # a daemon that we started is our child
             self._pause = min(self._pause * 1.5, LONGEST_PAUSE)
             if not self._requests:
                 continue

@@ -42,7 +42,7 @@ export default function (pi) {
     if (run) run.answer = "";
   }
 
-  // The context waits for the first run: messages in it count as read, and a session may never have one.
+  // The context is fetched for the first run, so that it is fresh and Pi's start waits for no daemon.
   on("session_start", () => {
     started = send("SessionStart", { source: "startup", no_context: true });
     if (["tui", "rpc"].includes(context.mode)) relay.attach(context.cwd, context.sessionManager.getSessionId());
