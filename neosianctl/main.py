@@ -25,6 +25,8 @@ VERBS = {
     "watch": ("feed", "Stream documents, turns and messages as they land"),
     "changes": ("feed", "Read or prune a mount's change log"),
     "capture": ("capture", "Turn recording on or off for this project"),
+    "cache": ("cache", "Keep Claude Code's prompt cache warm, or show its state"),
+    "statusline": ("cache", "Print a prompt-cache badge for Claude Code's status line"),
     "record": ("capture", "Record one hook event from stdin"),
     "redact": ("custody", "Erase turns of a conversation, and every copy"),
     "prune": ("custody", "Erase conversations older than some age"),
@@ -86,7 +88,7 @@ def run(arguments: list[str]) -> int:
 
 
 def _overview() -> str:
-    verbs = "\n".join(f"  {verb:<10}{summary}" for verb, (_, summary) in VERBS.items())
+    verbs = "\n".join(f"  {verb:<12}{summary}" for verb, (_, summary) in VERBS.items())
     return (
         f"usage: neosianctl COMMAND [--json] [--help]\n\n{verbs}\n\nexample: neosianctl search why did the deploy fail"
     )

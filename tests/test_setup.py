@@ -3,12 +3,13 @@ import os
 import pty
 import subprocess
 import sys
+from unittest.mock import ANY
 
 import pytest
 
 from neosianctl.setup import jsonc
 from neosianctl.setup.claude_code import EVENTS, edits
-from neosianctl.setup.commands import hook_command, relay_command
+from neosianctl.setup.commands import hook_command, relay_command, wake_command
 from neosianctl.setup.survey import client_rows
 from tests.support.machine import BIN
 from tests.support.mcp import Stdio
@@ -26,6 +27,12 @@ def settings(machine):
 def ours(machine):
     program, *arguments = hook_command(machine.home, "claude-code")
     return {"type": "command", "command": program, "args": arguments, "timeout": 10}
+
+
+def all_ours(machine):
+    texts = {"rewakeMessage": ANY, "rewakeSummary": ANY}
+    wake = ours(machine) | {"args": wake_command(machine.home)[1:], "asyncRewake": True} | texts
+    return {event: [ours(machine)] for event in EVENTS} | {"FileChanged": [wake]}
 
 
 def registered(file):
@@ -48,7 +55,7 @@ def row(machine):
 def test_the_registered_hook_records_a_turn(machine, settings):
     report = machine.json(*CONNECT)["clients"][0]["hooks"]
     assert (report["written"], report["created"], report["config_path"]) == (True, True, str(settings))
-    assert registered(settings) == {event: [ours(machine)] for event in EVENTS}
+    assert registered(settings) == all_ours(machine)
     session = machine.session()
     for event, fields in (("UserPromptSubmit", {"prompt": "prune the quince"}), ("Stop", {})):
         entry = hooks_in(settings)[event][0]["hooks"][0]
@@ -147,7 +154,7 @@ def test_other_recorders_are_replaced_and_their_neighbours_kept(machine, setting
     assert "setup --write" in row(machine)["problem"]
     assert len(machine.json(*CONNECT)["clients"][0]["hooks"]["displaced"]) == 1
     shared = {"Stop": [ours(machine), FOREIGN], "PostToolUse": [FOREIGN, ours(machine)]}
-    assert registered(settings) == {event: [ours(machine)] for event in EVENTS} | shared
+    assert registered(settings) == all_ours(machine) | shared
     assert hooks_in(settings)["PostToolUse"][0] == {"matcher": "Bash", "hooks": [FOREIGN]}
 
 
@@ -167,7 +174,7 @@ def test_a_file_that_cannot_be_edited_is_kept_and_the_fragment_printed(machine, 
     settings.chmod(mode)
     error = machine.ctl(*CONNECT, code=1).stderr
     assert cause in error
-    assert list(json.loads(error[error.index("\n{") :])["hooks"]) == list(EVENTS)
+    assert list(json.loads(error[error.index("\n{") :])["hooks"]) == list(all_ours(machine))
     assert settings.read_text() == text
 
 
@@ -229,7 +236,7 @@ def test_the_status_row_follows_the_settings(machine, settings):
     for old, new, problem in [
         (sys.executable, "/gone/python", "which is gone"),
         (machine.home.path, "/elsewhere", "another home"),
-        ('"SessionEnd"', '"Notification"', "incomplete"),
+        ('"SessionEnd"', '"PreToolUse"', "incomplete"),
         ('{\n  "hooks"', '{"disableAllHooks": true, "hooks"', "disableAllHooks"),
         ("]", "", "needs repair"),
     ]:

@@ -6,7 +6,7 @@ import json
 import os
 
 from neosianctl.setup import hook_table, jsonc, server_table
-from neosianctl.setup.commands import hook_command, relay_command
+from neosianctl.setup.commands import hook_command, relay_command, wake_command
 from neosianctl.setup.edits import Edit, read
 from neosiand.protocol.address import Home
 
@@ -26,6 +26,7 @@ EVENTS = (
     "PreCompact",
     "PostCompact",
     "SessionEnd",
+    "CwdChanged",
 )
 TIMEOUT_SECONDS = 10
 REPAIR = "run `neosianctl setup --write --client claude-code`"
@@ -46,7 +47,8 @@ def edits(home: Home, directory: str) -> dict[str, Edit]:
     def change(data: bytes) -> bytes:
         settings = jsonc.loads(data)
         table = jsonc.member(settings, "hooks", dict)
-        report["displaced"] = [words for words in hook_table.recorders(table) if words != command] or None
+        ours = command, wake_command(home)
+        report["displaced"] = [words for words in hook_table.recorders(table) if words not in ours] or None
         report["note"] = _disabled(settings)
         permissions = jsonc.member(settings, "permissions", dict)
         if PERMISSION not in (allowed := jsonc.member(permissions, "allow", list)):
@@ -116,7 +118,9 @@ def _survey_hooks(home: Home, directory: str) -> dict[str, object]:
 def _entries(home: Home) -> dict[str, dict[str, Any]]:
     program, *arguments = hook_command(home, "claude-code")
     entry = {"type": "command", "command": program, "args": arguments, "timeout": TIMEOUT_SECONDS}
-    return dict.fromkeys(EVENTS, entry)
+    # Without these two texts, the model and the user are told of a wake as a hook's error.
+    rewake = {"asyncRewake": True, "rewakeMessage": "From neosiand:", "rewakeSummary": "neosiand: something is due"}
+    return dict.fromkeys(EVENTS, entry) | {"FileChanged": entry | {"args": wake_command(home)[1:]} | rewake}
 
 
 def _disabled(settings: dict[str, Any]) -> str | None:

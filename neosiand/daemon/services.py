@@ -16,10 +16,14 @@ from neosiand.daemon.rest import shrink_when_idle
 from neosiand.doors.mcp.door import McpDoor
 from neosiand.doors.socket import SocketDoor
 from neosiand.index.service import Index
+from neosiand.keepwarm.service import KeepWarm
 from neosiand.live.collisions import Collisions
 from neosiand.live.hooks import Hooks
+from neosiand.live.interruptions import Interruptions
 from neosiand.live.sessions import LiveSessions
 from neosiand.live.wakers.attached import Attached
+from neosiand.live.wakers.claude_code import Bells
+from neosiand.live.wakers.codex import CodexQueue
 from neosiand.live.waking import Waking
 from neosiand.mailbox.commands import Messages
 from neosiand.mailbox.inbox import Inbox
@@ -56,14 +60,17 @@ async def serve(
     waking = Waking(workspace, live, inbox)
     attached = Attached(waking.look_again)
     live.wakers |= {"pi": attached, "opencode": attached}
-    recorder.listeners.append(waking.heard)
+    live.wakers["claude-code"] = bells = Bells(home, recorder.intake)
+    live.wakers["codex"] = codex = CodexQueue(recorder, clock, waking.look_again)
+    interruptions = Interruptions(recorder, waking.look_again)
+    recorder.listeners += [bells.heard, interruptions.heard, waking.heard]
     start, health, turns = StartContext(workspace, inbox), Health(workspace, recorder, live.roster), Turns(workspace)
-    features = [attached, start, health, turns, Search(workspace, turns), Reference(lambda: table)]
+    features = [attached, bells, start, health, turns, Search(workspace, turns), Reference(lambda: table)]
     features += [Hooks(workspace, recorder, start, inbox, waking, Collisions(live))]
     features += [kind(workspace, recorder) for kind in (CaptureSwitch, Erasure)]
     features += [kind(workspace, live.roster) for kind in (Sessions, Messages)]
     features += [kind(workspace) for kind in (Continuing, Ledger, Changes, Watch, Reminders, Archives)]
-    features += [kind(workspace) for kind in (Memory, History, Finder, Skills)]
+    features += [kind(workspace) for kind in (Memory, History, Finder, Skills, KeepWarm)]
     busy = Bell()
     store.feed.subscribe(lambda events: busy.ring())
     table: Table = Table(features, health.freshen, busy.ring_here)
@@ -74,6 +81,8 @@ async def serve(
         nursery.start_soon(inbox.run)
         nursery.start_soon(index.run)
         nursery.start_soon(waking.run)
+        nursery.start_soon(interruptions.run)
+        nursery.start_soon(codex.run)
         task_status.started(table)
         door = SocketDoor(table, McpDoor(table, recorder.intake), presence.make_way)
         await presence.attend(door.serve, recorder.bell.ring)

@@ -8,6 +8,7 @@ from neosiand.host import disk
 from neosiand.protocol.errors import Refusal
 
 DEFAULTS: dict[str, dict[str, Any]] = {
+    "cache": {"on": False, "api": False, "session_cap": 6, "total_cap": 20},
     "capture": {"off": []},
     "reminders": {"desktop": True},
 }

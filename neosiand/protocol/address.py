@@ -15,6 +15,7 @@ class Home:
         self.work = f"{self.path}/.neosiand"
         self.spool = f"{self.work}/spool"
         self.set_aside = f"{self.work}/set-aside"
+        self.bells = f"{self.work}/bells"
         self.log = f"{self.work}/daemon.log"
         self.intake = f"{self.work}/intake.db"
         self.index = f"{self.work}/index.db"

@@ -22,6 +22,12 @@ class Call:
     arguments: dict
 
 
+class Cached(str):
+    """An answer whose request was served from the prompt cache."""
+
+    usage = {"cache_read_input_tokens": 20_000, "cache_creation_input_tokens": 300}
+
+
 @dataclass
 class Request:
     prompt: str | None  # the scripted prompt that it belongs to
@@ -59,6 +65,7 @@ class AnthropicMessages:
         else:
             block, delta, reason = {"type": "text", "text": ""}, {"type": "text_delta", "text": step}, "end_turn"
         usage = {"input_tokens": 10, "output_tokens": 5, "cache_read_input_tokens": 0, "cache_creation_input_tokens": 0}
+        usage |= getattr(step, "usage", {})
         message = {"id": f"msg_{uuid.uuid4().hex}", "type": "message", "role": "assistant", "model": body["model"]}
         return [
             {"type": "message_start", "message": message | {"content": [], "usage": usage}},
