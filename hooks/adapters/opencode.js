@@ -2,8 +2,10 @@
 
 import { execFile as runProgram } from "node:child_process";
 import { randomUUID as newTurnId } from "node:crypto";
+import { readlink as readLink } from "node:fs/promises";
 
 const WAKE = { neosiand: "wake" };
+const CLIENT_ROW = /^ *(\d+) +(\S+) +\S*opencode[^\s/]*(?: +-\S+)*(?: +(\S+).*)?$/gm; // pid, terminal, subcommand
 
 // A session as the daemon hears of it. A subagent's has a `parent`, and reports under that one's id.
 class Session {
@@ -26,16 +28,30 @@ class Session {
     if (!this.parent) this.context = this.send("SessionStart", { source });
   }
 
-  record(name, fields) {
-    this.say("");
+  open() {
     this.turn ??= newTurnId();
-    return this.send(name, fields);
+  }
+
+  prompt(prompt, fields) {
+    this.open();
+    return this.record("UserPromptSubmit", { prompt, ...fields });
+  }
+
+  // What trails a finished turn is left out: no stop would follow it, and the session would seem busy for good.
+  record(name, fields) {
+    this.flush();
+    return this.turn ? this.send(name, fields) : "";
   }
 
   say(text) {
-    if (text) this.turn ??= newTurnId();
+    this.flush();
+    if (this.turn) this.answer = text;
+    if (this.parent) this.flush();
+  }
+
+  flush() {
     if (this.answer) this.send("AssistantResponse", { text: this.answer });
-    this.answer = text;
+    this.answer = "";
   }
 
   tool(tool_name, tool_use_id, tool_input, outcome) {
@@ -44,14 +60,13 @@ class Session {
   }
 
   finish(name, error) {
-    if (this.parent) this.say("");
-    else if (this.turn) this.send(name, { last_assistant_message: this.answer, error });
+    if (this.turn && !this.parent) this.send(name, { last_assistant_message: this.answer, error });
     this.turn = undefined;
     this.answer = "";
   }
 
   compacted(compact_summary) {
-    this.say("");
+    this.flush();
     this.send("PostCompact", { compact_summary });
     this.start("compact");
   }
@@ -71,22 +86,28 @@ class Session {
   async attachIfAttended() {
     const words = process.argv.slice(2);
     if (this.parent || words.includes("run")) return;
+    if (this.attached && !words.includes("--service")) return;
     if (!words.includes("serve")) return this.attach();
-    const clients = await runningClients();
+    const clients = await runningClients(this.directory);
     if (clients.some(({ verb }) => verb === "run")) return;
     if (!words.includes("--service")) return this.attach();
-    this.terminals = clients.filter(({ tty, verb }) => !tty.startsWith("?") && verb !== "serve").map(({ pid }) => pid);
+    this.terminals = clients.filter(({ tty }) => !tty.startsWith("?")).map(({ pid }) => pid);
     if (this.terminals.length) this.attach();
   }
 }
 
-function runningClients() {
-  const row = /^ *(\d+) +(\S+) +\S*opencode[^\s/]*(?: +-\S+)*(?: +(\S+).*)?$/gm;
-  return new Promise((resolve) =>
-    runProgram("ps", ["-x", "-o", "pid=", "-o", "tty=", "-o", "args="], { timeout: 1000, maxBuffer: 1 << 26 }, (_, rows) =>
-      resolve([...String(rows).matchAll(row)].map(([, pid, tty, verb]) => ({ pid: Number(pid), tty, verb }))),
-    ),
-  );
+// Those that were started in the directory, or all of them if none was or the system does not say.
+async function runningClients(directory) {
+  const columns = ["-xww", "-o", "pid=", "-o", "tty=", "-o", "args="];
+  const limits = { timeout: 1000, maxBuffer: 1 << 26 };
+  const rows = await new Promise((resolve) => runProgram("ps", columns, limits, (_, output) => resolve(`${output}`)));
+  const clients = [];
+  for (const [, pid, tty, verb] of rows.matchAll(CLIENT_ROW)) {
+    const cwd = await readLink(`/proc/${pid}/cwd`).catch(() => undefined);
+    if (verb !== "serve") clients.push({ pid: Number(pid), tty, verb, cwd });
+  }
+  const here = clients.filter(({ cwd }) => cwd === directory);
+  return here.length ? here : clients;
 }
 
 function isRunning(pid) {
@@ -118,7 +139,7 @@ function openSessions(directory, describe, wake) {
     harmless((id, text) => {
       const session = known.get(id);
       const deserted = session.terminals.length && !session.terminals.some(isRunning);
-      return deserted ? session.detach() : wake(session, text);
+      return deserted ? end(session) : wake(session, text);
     }),
   );
 
@@ -136,7 +157,7 @@ function openSessions(directory, describe, wake) {
   function end(session) {
     known.delete(session.id);
     session.detach();
-    session.say("");
+    session.flush();
     if (!session.parent) session.send("SessionEnd", {});
   }
 
@@ -162,13 +183,27 @@ async function server({ client, directory }) {
   );
 
   function onPart(session, part) {
-    if (part.type === "tool" && part.state.status === "error" && session.turn) {
+    if (part.type === "tool" && part.state.status === "error") {
       session.tool(part.tool, part.callID, part.state.input, { error: part.state.error, no_context: true });
     } else if (part.type === "text" && part.time?.end) {
       if (part.messageID === session.summaryId) session.summary = part.text;
       else session.say(part.text);
-      session.error = undefined;
     }
+  }
+
+  // After an abort, `session.idle` comes before the last tool's result and the end of the reply.
+  function finishIfOver(session) {
+    const { error } = session;
+    if (!session.idle || session.replying) return;
+    if (error?.name === "MessageAbortedError") session.finish("Interrupt");
+    else session.finish(error ? "StopFailure" : "Stop", error?.data?.message ?? error?.name);
+  }
+
+  function onReply(session, { id, summary, time, error }) {
+    if (summary) session.summaryId = id;
+    if (!time.completed && !error) session.replying = id;
+    else if (session.replying === id) session.replying = undefined;
+    finishIfOver(session);
   }
 
   function onEvent({ event: { type, properties } }) {
@@ -178,18 +213,16 @@ async function server({ client, directory }) {
       case "message.part.updated":
         return onPart(session, properties.part);
       case "message.updated":
-        if (properties.info.summary === true) session.summaryId = properties.info.id;
-        return;
+        return properties.info.role === "assistant" && onReply(session, properties.info);
       case "session.compacted":
+        session.error = undefined;
         return session.compacted(session.summary);
       case "session.error": // not always the end: an overflow leads to a compaction
         session.error = properties.error;
         return;
-      case "session.idle": {
-        const { error } = session;
-        if (error?.name === "MessageAbortedError") return session.finish("Interrupt");
-        return session.finish(error ? "StopFailure" : "Stop", error?.data?.message ?? error?.name);
-      }
+      case "session.idle":
+        session.idle = true;
+        return finishIfOver(session);
       case "session.deleted":
         return sessions.end(session);
     }
@@ -198,10 +231,12 @@ async function server({ client, directory }) {
   async function onPrompt({ sessionID, variant }, { message, parts }) {
     const session = await sessions.meet(sessionID);
     session.choice = { agent: message.agent, model: message.model, variant: variant ?? message.model?.variant };
-    session.error = undefined;
+    Object.assign(session, { error: undefined, idle: false });
     const woken = parts.some((part) => part.metadata?.neosiand === WAKE.neosiand);
     const prompt = textOf(parts.filter((part) => woken || !part.synthetic)); // attached files are synthetic too
-    const [text] = await Promise.all([session.record("UserPromptSubmit", { prompt }), woken || session.attachIfAttended()]);
+    const recorded = session.prompt(prompt);
+    if (!woken) await session.attachIfAttended();
+    const text = await recorded;
     // Parts are ordered by id, so this one follows the last.
     const id = `${parts.at(-1).id}n`;
     if (text) parts.push({ id, sessionID, messageID: message.id, type: "text", text, synthetic: true });
@@ -230,11 +265,11 @@ async function server({ client, directory }) {
 
 async function setup(ctx) {
   if (!ctx.session) return; // 1.x calls this too
+  const waking = { description: "Woken by neosiand", metadata: WAKE, delivery: "queue" };
   const sessions = openSessions(
     ctx.location.directory,
     (sessionID) => ctx.session.get({ sessionID }),
-    ({ id }, text) =>
-      ctx.session.synthetic({ sessionID: id, text, description: "Woken by neosiand", metadata: WAKE, delivery: "queue" }),
+    ({ id }, text) => ctx.session.synthetic({ sessionID: id, text, ...waking }),
   );
   const wakes = new Map(); // the texts that OpenCode has queued, by their id in its inbox
 
@@ -251,8 +286,10 @@ async function setup(ctx) {
         return;
       case "session.inbox.delivered": {
         const prompt = wakes.get(data.inboxID);
-        return wakes.delete(data.inboxID) && session.record("UserPromptSubmit", { prompt, no_context: true });
+        return wakes.delete(data.inboxID) && session.prompt(prompt, { no_context: true });
       }
+      case "session.step.started": // background work that ends starts a turn with no prompt
+        return session.open();
       case "session.text.ended":
         return session.say(data.text);
       case "session.compaction.ended":
@@ -273,7 +310,7 @@ async function setup(ctx) {
 
   async function onPrompt({ sessionID, prompt }) {
     const session = await sessions.meet(sessionID);
-    const recorded = session.record("UserPromptSubmit", { prompt: prompt.text });
+    const recorded = session.prompt(prompt.text);
     await session.attachIfAttended();
     await tell(sessionID, await recorded);
   }
