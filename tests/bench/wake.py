@@ -9,14 +9,19 @@ from statistics import median
 
 from tests.bench import rows
 from tests.bench.report import MOST_GROWTH, Figure
+from tests.support.claude import Claude
 from tests.support.codex import Codex
 from tests.support.machine import until
 from tests.support.mock_model import MockModel
+from tests.support.opencode import OpenCode
 from tests.support.pi import Pi
 
 # The name in `setup --client`, and what makes the client of a machine and a model. It has `idle_session()`.
 CLIENTS = {
     "Pi": ("pi", Pi),
+    "OpenCode 1": ("opencode", lambda machine, model: OpenCode(machine, model, 1)),
+    "OpenCode 2": ("opencode", lambda machine, model: OpenCode(machine, model, 2)),
+    "Claude Code": ("claude-code", Claude),
     "Codex": ("codex", Codex),
 }
 COMPARED = "Pi"
