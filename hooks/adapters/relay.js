@@ -91,10 +91,12 @@ function openRelay(command, onWake) {
       attached.clear();
       clearTimeout(retry);
       if (!child) return;
+      const unanswered = [...waiting.values()];
       await withinPatience((resolve) => {
         child.on("close", resolve).on("error", resolve);
         child.stdin.end();
       });
+      for (const resolve of unanswered) resolve("");
     },
   };
 }
