@@ -88,31 +88,10 @@ def _survey_hooks(home: Home, directory: str) -> dict[str, object]:
     try:
         settings = jsonc.loads(read(path) or b"")
         table = jsonc.member(settings, "hooks", dict)
-        recorders = hook_table.recorders(table)
-        current = hook_table.with_entries(table, _entries(home)) == table
+        row = hook_table.survey(LABEL, REPAIR, home.path, path, table, hook_table.with_entries(table, _entries(home)))
     except (OSError, ValueError) as error:
         return {"problem": f"{path} needs repair: {error}"}
-    ours = next(filter(hook_table.is_ours, recorders), None)
-    if ours is None:
-        return {"problem": f"{LABEL} records through neosian; {REPAIR}"} if recorders else {}
-    root, resolves = hook_table.option(ours, "--home"), os.access(ours[0], os.X_OK)
-    if not resolves:
-        problem = f"{LABEL}'s hooks run {ours[0]}, which is gone; {REPAIR}"
-    elif root != home.path:
-        problem = f"{LABEL} records into another home, {root}; to change that, {REPAIR}"
-    elif not current:
-        problem = f"{LABEL}'s hooks are incomplete, doubled or of another installation; {REPAIR}"
-    else:
-        problem = None
-    return {
-        "hooks_present": True,
-        "level": "user",
-        "hook_files": [path],
-        "interpreter": ours[0],
-        "interpreter_resolves": resolves,
-        "root": root,
-        "problem": problem or _disabled(settings),
-    }
+    return row | {"problem": row["problem"] or _disabled(settings)} if row.get("hooks_present") else row
 
 
 def _entries(home: Home) -> dict[str, dict[str, Any]]:

@@ -84,6 +84,8 @@ class Assembler:
     def _close(self, status: str | None) -> Assembled | None:
         status = status if self.is_working() else None
         events, self.events, self._size = self.events, [], 0
+        settled = {event.call_id for event in events if isinstance(event, ToolUse) and not event.provisional}
+        events = [e for e in events if not (isinstance(e, ToolUse) and e.provisional and e.call_id in settled)]
         messages = [message for number, event in enumerate(events) for message in _messages(event, number)]
         if not messages:
             return None
