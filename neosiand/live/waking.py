@@ -99,15 +99,22 @@ class Waking:
                     self._waiting = True  # a session that turns idle during the round must cause another
                     async with self._inbox.handing_out:
                         await self._inbox.up_to_date()
-                        wakes, unattended, nap = await trio.to_thread.run_sync(self._round, abandon_on_cancel=True)
+                        wakes, unattended, until = await trio.to_thread.run_sync(self._round, abandon_on_cancel=True)
                     for row, messages, text in wakes:
                         nursery.start_soon(self._hand_over, row, messages, text)
                     if unattended:
                         nursery.start_soon(self._desktop.notify, unattended)
                 except Exception as error:
                     log.warning("no wakes this round", **fault(error))
-                    nap = RETRY_SECONDS
-                await self._bell.wait(nap)
+                    until = self._workspace.clock() + timedelta(seconds=RETRY_SECONDS)
+                await self._sleep(until)
+
+    async def _sleep(self, until: datetime | None) -> None:
+        """Until then, or a ring, or the clock being set back."""
+        clock, since = self._workspace.clock, self._workspace.clock()
+        while since <= (now := clock()) and (until is None or now < until):
+            if await self._bell.wait(min((until - now).total_seconds(), LONGEST_NAP_SECONDS) if until else None):
+                return
 
     def take_receipts(self) -> None:
         while self._receipts:
@@ -115,8 +122,8 @@ class Waking:
             self._tallies.get(session, _Tally()).leased = []
             self._inbox.woke(session, actor, [(key[:36], int(key[37:])) for key in keys.split()])
 
-    def _round(self) -> tuple[list[tuple[LiveSession, list[Message], str]], list[Message], float | None]:
-        """Lease what is due to those who can take it. Also: what nobody can, and the seconds until the next round."""
+    def _round(self) -> tuple[list[tuple[LiveSession, list[Message], str]], list[Message], datetime | None]:
+        """Lease what is due to those who can take it. Also: what nobody can, and when the next round is."""
         now, wakes = self._workspace.clock(), []
         with self._workspace.index.reading() as catalog:
             upcoming, self._waiting = catalog.next_due(now), catalog.any_wake_due(now)
@@ -142,14 +149,7 @@ class Waking:
         unattended = [
             m for m in fresh if m.scope not in attended or (m.delivery != "wake" and not _busy(roster, m.scope))
         ]
-        return wakes, unattended, self._nap(upcoming)
-
-    def _nap(self, until: datetime | None) -> float | None:
-        return (
-            None
-            if until is None
-            else min(max((until - self._workspace.clock()).total_seconds(), 0), LONGEST_NAP_SECONDS)
-        )
+        return wakes, unattended, upcoming
 
     def _suits(self, message: Message, row: LiveSession, wakeable: list[LiveSession]) -> bool:
         """A reminder goes back to the session that set it while that can be woken. No notice wakes its sender."""
