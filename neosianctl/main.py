@@ -28,6 +28,7 @@ VERBS = {
     "cache": ("cache", "Keep Claude Code's prompt cache warm, or show its state"),
     "statusline": ("cache", "Print a prompt-cache badge for Claude Code's status line"),
     "record": ("capture", "Record one hook event from stdin"),
+    "backfill": ("backfill", "Import the clients' past transcripts"),
     "redact": ("custody", "Erase turns of a conversation, and every copy"),
     "prune": ("custody", "Erase conversations older than some age"),
     "export": ("custody", "Copy the store to a folder"),

@@ -82,5 +82,5 @@ def aside(news: dict[str, object]) -> None:
     if "warning" in news:
         warn(f"warning: {news['warning']}")
     elif sys.stderr.isatty():
-        text = f"indexing: {news['pending']:,} to go" if news["pending"] else ""
+        text = news.get("progress") or (f"indexing: {news['pending']:,} to go" if news.get("pending") else "")
         print(f"\r\x1b[K{text}", end="", file=sys.stderr, flush=True)

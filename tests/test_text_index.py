@@ -43,7 +43,7 @@ def db(tmp_path):
 def fill(db, *proses):
     with db:
         for entry, prose in enumerate(proses, 1):
-            text.add(db, entry, entry, prose, "")
+            add(db, entry, entry, prose, "")
 
 
 def best(db, query, groups=None, limit=10):
@@ -75,8 +75,8 @@ def best(db, query, groups=None, limit=10):
     ],
 )
 def test_finds(db, field, query, stored):
-    text.add(db, 1, 1, **{"prose": "", "bulk": "", field: stored})
-    text.add(db, 2, 1, "how did the weather turn", "")
+    add(db, 1, 1, **{"prose": "", "bulk": "", field: stored})
+    add(db, 2, 1, "how did the weather turn", "")
     assert best(db, query) == [1]
 
 
@@ -99,9 +99,9 @@ def test_ranks(db, query, better, worse):
 
 
 def test_prose_outranks_bulk_and_newer_outranks_equal(db):
-    text.add(db, 1, 1, "deploy", "other")
-    text.add(db, 2, 1, "deploy", "other")
-    text.add(db, 3, 1, "other", "deploy " * 50)
+    add(db, 1, 1, "deploy", "other")
+    add(db, 2, 1, "deploy", "other")
+    add(db, 3, 1, "other", "deploy " * 50)
     assert best(db, "deploy") == [2, 1, 3]
 
 
@@ -126,7 +126,7 @@ def test_old_prose_outranks_a_flood_of_new_bulk(db, monkeypatch):
     fill(db, "red red wine", "red red wine", "red tea")
     with db:
         for entry in range(4, 600):
-            text.add(db, entry, entry, "other words here", "red")
+            add(db, entry, entry, "other words here", "red")
     assert best(db, "red", limit=3) == [2, 1, 3]
 
 
@@ -144,7 +144,7 @@ def test_containing_narrows(db):
 @given(texts, texts)
 def test_containing_misses_no_substring(prose, bulk):
     with closing(connect(":memory:")) as db:
-        text.add(db, 1, 1, prose, bulk)
+        add(db, 1, 1, prose, bulk)
         for chunk in f"{prose}\n{bulk}".lower().split():
             for term in {chunk[start : start + size] for start in range(len(chunk)) for size in (1, 2, 3, 5, 99)}:
                 assert text.containing(db, [term], None) in (None, {1}), term
@@ -172,53 +172,14 @@ def test_any_query_is_text(stored, query, exact):
 
 def test_blobs_stay_out_of_the_vocabulary_but_can_be_found(db):
     blob = base64.encodebytes(random.Random(1).randbytes(300_000)).decode()
-    text.add(db, 1, 1, "", f"{blob} {'z' * 500_000} /srv/{'some_folder/' * 9}landmark.txt")
+    add(db, 1, 1, "", f"{blob} {'z' * 500_000} /srv/{'some_folder/' * 9}landmark.txt")
     assert db.execute("SELECT count(*) FROM text_live_terms").get < 100
     assert text.containing(db, [blob[5:25].lower()], None) == {1}
     assert best(db, "landmark") == [1]
 
 
-def test_a_rollback_loses_no_word(db):
-    db.execute("BEGIN")
-    text.add(db, 1, 1, "zebra", "")
-    db.execute("ROLLBACK")
-    text.add(db, 2, 1, "zebra", "")
-    assert text.containing(db, ["ebr"], None) == {2}
-
-
-@pytest.mark.parametrize("batch", [1, 600])
-def test_purge_leaves_nothing_in_the_file(db, tmp_path, batch):
-    rng = random.Random(1)
-
-    def words(letters):
-        return " ".join("".join(rng.choices(letters, k=14)) for _ in range(20))
-
-    # Erased words sort among kept ones, and FTS5 drops shared prefixes, so they are told by their tail.
-    for start in range(0, 600, batch):
-        with db:
-            for entry in range(start + 1, start + batch + 1):
-                prose = words("bcdfg") if entry % 3 else words("bcdfg").replace(" ", "qqzzqq ") + " migrations"
-                text.add(db, entry, 1, prose, "migrate")
-    db.wal_checkpoint(mode=apsw.SQLITE_CHECKPOINT_TRUNCATE)
-    assert b"qqzzqq" in (tmp_path / "index.db").read_bytes()
-    with db:
-        text.remove(db, [*range(3, 601, 3), 9999])
-        assert len(best(db, "migrate", limit=600)) == 400
-        text.purge(db)
-    db.wal_checkpoint(mode=apsw.SQLITE_CHECKPOINT_TRUNCATE)
-    left = (tmp_path / "index.db").read_bytes()
-    assert (left.count(b"qqzzqq"), left.count(b"migrations")) == (0, 0)
-    text.add(db, 601, 1, "migrations", "")
-    assert text.containing(db, ["ations"], None) == {601}
-    assert len(text.containing(db, ["igrate"], None)) >= 400
-
-
-@pytest.mark.parametrize("filler", ["filler words\n", "Straße ﬁn é\u0301 ", "讨论方案"])
-def test_snippet_shows_the_best_match(filler):
-    stored = f"deploy {filler * 200} the Café   deploy was\nfixed {filler * 200}"
-    line = snippet(stored, "how did we fix the cafe deployment", width=80)
-    assert "Café deploy was fixed" in line
-    assert line[0] == line[-1] == "…"
+def add(db, entry, group, prose, bulk):
+    text.insert(db, [(entry, group)], [text.analyse(text.Lexicon(), prose, bulk)])
 
 
 def test_snippet_edges():

@@ -106,3 +106,7 @@ def _disabled(settings: dict[str, Any]) -> str | None:
     if settings.get("disableAllHooks"):
         return f'{LABEL} runs no hook while its settings have "disableAllHooks"; remove that key'
     return None
+
+
+def transcripts(directory: str) -> str:
+    return f"{directory}/projects"

@@ -38,7 +38,7 @@ class Assembler:
     def __init__(self, events: list[Event] | None = None, last_stop: str | None = None) -> None:
         self.events = events or []
         self.last_stop = last_stop
-        self._size = sum(map(_size, self.events))
+        self.size = sum(map(_size, self.events))
 
     def add(self, event: Event) -> Assembled | None:
         """The turn that the event closes. If the event stays open, it is then the last of `events`."""
@@ -59,14 +59,14 @@ class Assembler:
         closed = None
         if isinstance(event, Prompt) and not event.subagent and self.is_working() and not self._is_part(event):
             closed = self._close("interrupted")
-        elif len(self.events) >= MOST_EVENTS or self._size > MOST_CHARACTERS:
+        elif len(self.events) >= MOST_EVENTS or self.size > MOST_CHARACTERS:
             closed = self._close("continued")
         self._keep(_as_stored(event) if isinstance(event, ToolUse) else event)
         return closed
 
     def _keep(self, event: Event) -> None:
         self.events.append(event)
-        self._size += _size(event)
+        self.size += _size(event)
 
     def is_working(self) -> bool:
         """Background subagents and a manual compaction leave events between turns, which join the next one."""
@@ -83,7 +83,7 @@ class Assembler:
 
     def _close(self, status: str | None) -> Assembled | None:
         status = status if self.is_working() else None
-        events, self.events, self._size = self.events, [], 0
+        events, self.events, self.size = self.events, [], 0
         settled = {event.call_id for event in events if isinstance(event, ToolUse) and not event.provisional}
         events = [e for e in events if not (isinstance(e, ToolUse) and e.provisional and e.call_id in settled)]
         messages = [message for number, event in enumerate(events) for message in _messages(event, number)]

@@ -5,14 +5,14 @@ survives even redaction, so a session that is in doubt is checked for a turn wit
 """
 
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from datetime import datetime
 
 import structlog
 import trio
 from msgspec.structs import replace
 
-from neosiand.capture.intake import Intake, Outgoing
+from neosiand.capture.intake import Intake, Origin, Outgoing
 from neosiand.core.workspace import Workspace
 from neosiand.model.handoffs import CONTINUING, RECORDED_AS
 from neosiand.model.sessions import SessionRecord, first_line, session_path
@@ -103,29 +103,33 @@ class Lander:
                 actor = f"{origin.agent}:{session}"
                 turn = landed.get((session, outgoing.at))
                 turn = turn or transaction.append_turn(session, outgoing.messages, actor, outgoing.at)
-                _list_session(transaction, scopes[origin.caller, origin.checkout], outgoing, turn)
+                list_session(transaction, scopes[origin.caller, origin.checkout], session, origin, [turn])
         # A commit holds a session's oldest waiting turns, but a larger, earlier one may have held more.
         self._in_doubt -= {s for s in doubtful if (s, max(t.at for t in batch if t.session == s)) not in landed}
 
 
-def _list_session(transaction: Transaction, scope: str, outgoing: Outgoing, turn: Turn) -> None:
-    session, checkout = outgoing.session, outgoing.origin.checkout
+def list_session(
+    transaction: Transaction, scope: str, session: str, origin: Origin, turns: Sequence[Turn], *, past: bool = False
+) -> None:
+    """Write the session's document after it has gained these turns. One from the past keeps their time."""
     document = readable(transaction, scope, session_path(session))  # the write sets an unreadable one aside
-    old = SessionRecord.parse(session, document.content if document else "")
-    results = [done.result.text for done in turn.rounds() if done.result and own_tool(done.call)]
-    parents = [match[1] for match in map(_CONTINUING.match, results) if match]
-    for match in filter(None, map(RECORDED_AS.match, results)):
-        handoffs.link(transaction, scope, match[1], session, f"{turn.actor}#{turn.turn}")
-    prompts = turn.said("user")
+    old, last = SessionRecord.parse(session, document.content if document else ""), turns[-1]
+    actor, parents = f"{last.actor}#{last.turn}", list(old.continues)
+    for result in (done.result.text for turn in turns for done in turn.rounds() if done.result and own_tool(done.call)):
+        parents += _CONTINUING.findall(result)[:1]
+        if not past and (match := RECORDED_AS.match(result)):
+            handoffs.link(transaction, scope, match[1], session, actor)
     record = replace(
         old,
-        agent=outgoing.origin.agent,
-        started=old.started or iso(turn.created_at),
-        last_prompt=first_line(prompts[0]) if prompts else old.last_prompt,
-        turns=turn.turn,
-        continues=[parent for parent in dict.fromkeys([*old.continues, *parents]) if parent != session],
-        branch=checkout.branch,
-        worktree=checkout.worktree,
+        agent=origin.agent,
+        started=min(filter(None, (old.started, iso(turns[0].created_at)))),
+        turns=last.turn,
+        continues=[parent for parent in dict.fromkeys(parents) if parent != session],
     )
+    at = max(last.created_at, document.updated_at if document else last.created_at) if past else None
+    if at in (None, last.created_at):
+        prompts = [first_line(said[0]) for turn in turns if (said := turn.said("user"))]
+        record.last_prompt = prompts[-1] if prompts else old.last_prompt
+        record.branch, record.worktree = origin.checkout.branch, origin.checkout.worktree
     if record != old:
-        transaction.write(scope, session_path(session), record.content(), f"{turn.actor}#{turn.turn}")
+        transaction.write(scope, session_path(session), record.content(), actor, at=at)

@@ -188,7 +188,7 @@ class Recorder:
             raise Refusal("value_error", "the event has no name or no session id", "send a hook's payload as it is")
         if (event := heard.event) is None:
             return Taken(heard, "ignored")
-        heard = heard._replace(session=_conversation_id(heard.session))
+        heard = heard._replace(session=conversation_id(heard.session))
         cwd = payload.get("cwd")
         directory = arrival.project or (cwd if isinstance(cwd, str) and cwd.startswith("/") else caller.directory)
         origin = self._origin(
@@ -250,7 +250,7 @@ class Recorder:
         return [live for live in sessions if (live.assembler.events or not working_only) and is_abandoned(live)]
 
 
-def _conversation_id(session: str) -> str:
+def conversation_id(session: str) -> str:
     if names.is_valid("conversation id", session):
         return session
     return f"{names.slug(session)[:64]}-{hashlib.sha256(session.encode()).hexdigest()[:12]}".lstrip("-")

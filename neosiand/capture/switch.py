@@ -2,6 +2,7 @@
 
 from msgspec import Struct
 
+from neosiand.capture import pauses
 from neosiand.capture.recorder import Recorder
 from neosiand.core.caller import Caller
 from neosiand.core.operations import Access, Request, operation
@@ -35,6 +36,7 @@ class CaptureSwitch:
         elif request.on:  # a folder above stays listed, as it covers other projects too
             wanted = [entry for entry in entries if entry not in own]
         if request.on is not None and wanted != entries:
+            pauses.note(self._workspace.home, own, self._workspace.clock(), off=not request.on)
             write_setting(path, "capture", "off", entries := wanted)
         excluded_by, intake = gate.exclusions(entries, caller.directory), self._recorder.intake
         if request.on is False:  # the turn under way is likely the reason

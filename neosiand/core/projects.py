@@ -135,9 +135,9 @@ def _matches(known: dict[str, Identity], checkout: Checkout, plain: str) -> Iter
         if not (checkout.remote and identity.remotes) and _same_root(identity, checkout):
             yield scope
     if (named := known.get(plain)) and not (
-        checkout.git or named.root_commit or any(map(os.path.isdir, named.folders))
+        named.root_commit or named.remotes or any(map(os.path.isdir, named.folders))
     ):
-        yield plain  # a folder outside git that has moved
+        yield plain  # a folder outside git that has moved, or one known only from old transcripts
 
 
 def _same_root(identity: Identity, checkout: Checkout) -> bool:

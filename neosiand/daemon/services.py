@@ -2,6 +2,7 @@
 
 import trio
 
+from neosiand.backfill.service import Backfill
 from neosiand.capture.recorder import Recorder
 from neosiand.capture.switch import CaptureSwitch
 from neosiand.core.operations import Table
@@ -65,7 +66,8 @@ async def serve(
     interruptions = Interruptions(recorder, waking.look_again)
     recorder.listeners += [bells.heard, interruptions.heard, waking.heard]
     start, health, turns = StartContext(workspace, inbox), Health(workspace, recorder, live.roster), Turns(workspace)
-    features = [attached, bells, start, health, turns, Search(workspace, turns), Reference(lambda: table)]
+    backfill = Backfill(workspace, recorder)
+    features = [backfill, attached, bells, start, health, turns, Search(workspace, turns), Reference(lambda: table)]
     features += [Hooks(workspace, recorder, start, inbox, waking, Collisions(live))]
     features += [kind(workspace, recorder) for kind in (CaptureSwitch, Erasure)]
     features += [kind(workspace, live.roster) for kind in (Sessions, Messages)]
@@ -83,6 +85,7 @@ async def serve(
         nursery.start_soon(waking.run)
         nursery.start_soon(interruptions.run)
         nursery.start_soon(codex.run)
+        nursery.start_soon(backfill.run)
         task_status.started(table)
         door = SocketDoor(table, McpDoor(table, recorder.intake), presence.make_way)
         await presence.attend(door.serve, recorder.bell.ring)

@@ -119,6 +119,17 @@ class Catalog:
     def last_turn(self, conversation: str) -> int:
         return int(self._one("SELECT max(number) FROM ledger WHERE (name, unit) = (?, '')", conversation) or 0)
 
+    def latest_turns(self, conversation: str, limit: int = -1) -> list[int]:
+        """Newest first, by time: backfill may have added older turns under higher numbers."""
+        query = "SELECT number FROM ledger WHERE name = ? AND event = 'turn' ORDER BY at DESC, number DESC LIMIT ?"
+        return [number for (number,) in self._rows(query, conversation, limit)]
+
+    def first_turn(self, conversation: str) -> int:
+        return int(
+            self._one("SELECT number FROM ledger WHERE name = ? AND event = 'turn' ORDER BY at LIMIT 1", conversation)
+            or 0
+        )
+
     def parents(self, conversation: str) -> list[str]:
         return [name for (name,) in self._rows("SELECT DISTINCT parent FROM lineage WHERE child = ?", conversation)]
 

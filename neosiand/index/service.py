@@ -11,6 +11,7 @@ import trio
 
 from neosiand.index import schema, text
 from neosiand.index.catalog import Catalog
+from neosiand.index.feeder import Feeder
 from neosiand.index.writer import Writer
 from neosiand.protocol.errors import Refusal
 from neosiand.runtime import database
@@ -22,7 +23,7 @@ from neosiand.store.interface import Store
 RETRY_SECONDS = 5.0
 # Catching up goes in steps of about a tenth of a second, between which live changes get their turn.
 WEIGHT_A_STEP = 300
-CONVERSATION_WEIGHT = 12
+CONVERSATION_WEIGHT = 8
 IDLE_READERS = 2
 
 log = structlog.get_logger()
@@ -38,6 +39,7 @@ class IndexLost(Refusal):
 class Index:
     def __init__(self, path: str, store: Store) -> None:
         self._path, self._store = path, store
+        self._feeder = Feeder()
         self._events: deque[Event] = deque()
         self._applied = 0
         self._working_on = 0
@@ -67,8 +69,8 @@ class Index:
         self._scan_bell.ring()
 
     def rest(self) -> None:
-        if not self._working_on:
-            text.rest(self._db)
+        if not (self._working_on or self._lost):
+            self._feeder.rest()
             self._db.release_memory()
 
     def rebuild(self) -> None:
@@ -93,6 +95,10 @@ class Index:
                 await self._pulse.next()
         if progress and told:
             await progress(0)
+
+    async def has_room(self) -> None:
+        """For a bulk writer: wait until the index has begun on all that was announced."""
+        await self._pulse.until(lambda: self.trouble or not self._events)
 
     async def documents_read(self) -> None:
         """Wait for the part of catching up that messages need, which is seconds where all of it may be minutes."""
@@ -144,6 +150,7 @@ class Index:
         while True:
             events = [self._events.popleft() for _ in range(len(self._events))]
             self._working_on = len(events)
+            self._pulse.beat()
             try:
                 if self._lost:
                     await trio.to_thread.run_sync(self._start_afresh)
@@ -158,6 +165,8 @@ class Index:
                 log.error("index not written", **fault(error))
                 self.trouble = f"the index cannot be written ({error}); free some space on its disk"
                 self.rescan()
+            if self._lost or self.trouble:
+                self._feeder.reset()
             self._applied += len(events)
             self._working_on = 0
             self._pulse.beat()
@@ -209,7 +218,7 @@ class Index:
         with self._db:
             if self.is_whole:
                 self._db.execute("UPDATE news_stream SET open = 1 WHERE NOT open")
-            writer = Writer(self._db, self._store)
+            writer = Writer(self._db, self._store, self._feeder)
             for event in events:
                 try:
                     writer.apply(event)
@@ -217,7 +226,9 @@ class Index:
                     raise
                 except Exception as error:  # one unit must not stop the rest
                     log.error("unit not indexed", kind=event.unit.kind, name=event.unit.name, **fault(error))
+            self._feeder.flush(self._db)
         if self._db.execute("SELECT 1 FROM unpurged").get:
+            self._feeder.reset()
             with self._db:
                 text.purge(self._db)
             database.forget(self._db)
@@ -234,6 +245,7 @@ class Index:
 
     def _start_afresh(self) -> None:
         self._generation += 1
+        self._feeder.reset()
         readers, self._readers = self._readers, []
         for db in (*readers, getattr(self, "_db", None)):
             if db is not None:

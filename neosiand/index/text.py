@@ -7,15 +7,14 @@ statement that may change several rows, so a bulk load is fastest with single-ro
 import json
 from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
-from secrets import randbits
-from weakref import WeakKeyDictionary
+from typing import NamedTuple
 
 import apsw
 
 from neosiand.index import terms as analysis
 from neosiand.index.ranking import PROSE_MARKS, matching, quoted, ranked
 
-__all__ = ["SCHEMA", "add", "containing", "purge", "ranked", "remove", "rest"]
+__all__ = ["SCHEMA", "Analysed", "Lexicon", "analyse", "containing", "insert", "purge", "ranked", "remove"]
 
 SCHEMA = """
 CREATE VIRTUAL TABLE IF NOT EXISTS text_terms USING fts5(
@@ -25,48 +24,46 @@ INSERT INTO text_terms(text_terms, rank) VALUES ('hashsize', 8388608), ('automer
 CREATE VIRTUAL TABLE IF NOT EXISTS text_live_terms USING fts5vocab(text_terms, row);
 CREATE TABLE IF NOT EXISTS text_entries(entry INTEGER PRIMARY KEY, grp INTEGER, prose INTEGER, bulk INTEGER);
 CREATE INDEX IF NOT EXISTS text_entries_by_group ON text_entries(grp);
-CREATE TABLE IF NOT EXISTS text_totals(id INTEGER PRIMARY KEY, entries, prose, bulk, stamp);
-INSERT OR IGNORE INTO text_totals VALUES (1, 0, 0, 0, 0);
+CREATE TABLE IF NOT EXISTS text_totals(id INTEGER PRIMARY KEY, entries, prose, bulk);
+INSERT OR IGNORE INTO text_totals VALUES (1, 0, 0, 0);
 CREATE TABLE IF NOT EXISTS text_vocabulary(word TEXT PRIMARY KEY) WITHOUT ROWID;
 CREATE TABLE IF NOT EXISTS text_survivors(word TEXT);
 """
 
-_CACHED_WORDS = 80_000
+CACHED_WORDS = 80_000
 _MOST_SPELLINGS = 200
 _MOST_PIECES = 6
 
 
-class _Lexicon(dict[bytes, bytes]):
-    """Raw word to its terms, for words whose spellings the database already holds.
+class Analysed(NamedTuple):
+    terms: bytes
+    prose_size: int
+    bulk_size: int
+    spellings: list[str]  # that the vocabulary may lack
 
-    `stamp` mirrors a value in the database. They differ after a rollback, when that may no longer be so.
+
+class Lexicon(dict[bytes, bytes]):
+    """Raw word to its terms, for words whose spellings have been given out before.
+
+    Use a new one when something that it analysed was not stored, and after `purge`.
     """
 
     def __init__(self) -> None:
-        self.stamp: int | None = None
         self.unsaved: list[str] = []
 
     def __missing__(self, raw: bytes) -> bytes:
         terms, spellings = analysis.analyse(raw.decode())
         self.unsaved += spellings
         line = " ".join(terms).encode()
-        if len(self) >= _CACHED_WORDS:
+        if len(self) >= CACHED_WORDS:
             self.clear()
         if len(line) <= 2 * analysis.LONGEST_WORD >= len(raw):
             self[raw] = line
         return line
 
 
-_lexicons: WeakKeyDictionary[apsw.Connection, _Lexicon] = WeakKeyDictionary()
-
-
-def add(db: apsw.Connection, entry: int, group: int, prose: str, bulk: str) -> None:
-    """Index an entry. Repeats count in `prose`; of `bulk` only the presence of a term is kept."""
-    lexicon = _lexicons.get(db)
-    if lexicon is None or lexicon.stamp != db.execute("SELECT stamp FROM text_totals").get:
-        lexicon = _lexicons[db] = _Lexicon()
-    lexicon.stamp = randbits(63)
-
+def analyse(lexicon: Lexicon, prose: str, bulk: str) -> Analysed:
+    """Repeats count in `prose`; of `bulk` only the presence of a term is kept."""
     data = analysis.prepared(prose)
     counts, prose_size = Counter(analysis.joined(data)), 0
     for words in analysis.raw_words(data):
@@ -85,21 +82,24 @@ def add(db: apsw.Connection, entry: int, group: int, prose: str, bulk: str) -> N
         distinct.update(words)
     lines += map(lexicon.__getitem__, distinct)
 
-    if lexicon.unsaved:
-        db.executemany("INSERT OR IGNORE INTO text_vocabulary VALUES (?)", zip(lexicon.unsaved, strict=True))
-        lexicon.unsaved.clear()
-    db.execute("INSERT INTO text_entries VALUES (?, ?, ?, ?)", (entry, group, prose_size, len(distinct)))
-    db.execute("INSERT INTO text_terms(rowid, terms) VALUES (?, ?)", (entry, b" ".join(lines)))
-    db.execute(
-        "UPDATE text_totals SET entries = entries + 1, prose = prose + ?, bulk = bulk + ?, stamp = ? WHERE id = 1",
-        (prose_size, len(distinct), lexicon.stamp),
+    spellings, lexicon.unsaved = lexicon.unsaved, []
+    return Analysed(b" ".join(lines), prose_size, len(distinct), spellings)
+
+
+def insert(db: apsw.Connection, places: Sequence[tuple[int, int]], analysed: Sequence[Analysed]) -> None:
+    """Each place is an entry and its group."""
+    pairs = list(zip(places, analysed, strict=True))
+    db.executemany(
+        "INSERT OR IGNORE INTO text_vocabulary VALUES (?)", [(w,) for each in analysed for w in each.spellings]
     )
-
-
-def rest(db: apsw.Connection) -> None:
-    """Give back the memory that a long run of `add` took."""
-    if len(_lexicons.get(db, ())) > _CACHED_WORDS // 10:
-        del _lexicons[db]
+    db.executemany("INSERT INTO text_entries VALUES (?, ?, ?, ?)", [(*place, *each[1:3]) for place, each in pairs])
+    db.executemany(
+        "INSERT INTO text_terms(rowid, terms) VALUES (?, ?)", [(place[0], each.terms) for place, each in pairs]
+    )
+    db.execute(
+        "UPDATE text_totals SET entries = entries + ?, prose = prose + ?, bulk = bulk + ? WHERE id = 1",
+        (len(pairs), sum(each.prose_size for each in analysed), sum(each.bulk_size for each in analysed)),
+    )
 
 
 def remove(db: apsw.Connection, entries: Sequence[int]) -> None:
@@ -114,8 +114,7 @@ def remove(db: apsw.Connection, entries: Sequence[int]) -> None:
 
 
 def purge(db: apsw.Connection) -> None:
-    """Rewrite the index without the terms of removed entries. Needs `PRAGMA secure_delete`."""
-    _lexicons.pop(db, None)
+    """Rewrite the index without the terms of removed entries. The file then needs a VACUUM."""
     # The vocabulary is emptied and refilled: a page that stays in use may keep stale copies of its rows.
     db.execute("""
         INSERT INTO text_terms(text_terms) VALUES ('optimize');
@@ -124,7 +123,6 @@ def purge(db: apsw.Connection) -> None:
         DELETE FROM text_vocabulary;
         INSERT INTO text_vocabulary SELECT word FROM text_survivors;
         DELETE FROM text_survivors;
-        UPDATE text_totals SET stamp = 0;
     """)
 
 

@@ -8,6 +8,7 @@ import apsw
 import msgspec
 
 from neosiand.index import text
+from neosiand.index.feeder import Feeder
 from neosiand.model.documents import Document, Version, describe, kind_of, strings_in
 from neosiand.model.messages import Message
 from neosiand.model.sessions import SessionRecord
@@ -27,8 +28,9 @@ _NEWS = {"note": "document", "handoff": "document", "message": "message"}
 class Writer:
     """The caller owns the transaction. An inherited store never passed the gate, so all text is scrubbed here."""
 
-    def __init__(self, db: apsw.Connection, store: Store) -> None:
-        self._db, self._store = db, store
+    def __init__(self, db: apsw.Connection, store: Store, feeder: Feeder) -> None:
+        self._db, self._store, self._feeder = db, store, feeder
+        self._groups: dict[str, int] = {}
         self._announcing = db.execute("SELECT open FROM news_stream").get  # a first reading of the store is no news
         self._told: set[tuple[int, str, int | None]] = set()  # rows of the unit in hand that were known before
 
@@ -45,6 +47,8 @@ class Writer:
             blanked = self._blanked(unit) if known else 0
             try:
                 self._read_again(unit, problems)
+            except BrokenPipeError:  # the analyst's, not the store's
+                raise
             except (Refusal, OSError) as error:
                 problems.append(f"{error.message}; {error.hint}" if isinstance(error, Refusal) else str(error))
             if known and self._blanked(unit) > blanked:
@@ -192,7 +196,7 @@ class Writer:
         row = (kind, unit.name, unit.path, turn, at, actor and scrub(actor), checksum)
         self._db.execute("INSERT INTO entries VALUES (NULL, ?, ?, ?, ?, ?, ?, ?)", row)
         entry = self._db.last_insert_rowid()
-        text.add(self._db, entry, self._group(unit.name), scrub(prose), scrub(bulk))
+        self._feeder.add(self._db, entry, self._group(unit.name), prose, bulk)
         return entry
 
     def _entries(self, name: str, path: str) -> dict[int, tuple[int, int]]:
@@ -206,15 +210,16 @@ class Writer:
 
     def _remove(self, entries: Iterable[int]) -> None:
         if ids := list(entries):
+            self._feeder.flush(self._db)
             text.remove(self._db, ids)
             for table, key in (("entries", "id"), ("touches", "entry")):
                 self._db.executemany(f"DELETE FROM {table} WHERE {key} = ?", zip(ids, strict=True))
 
     def _group(self, name: str) -> int:
-        group: int | None = self._db.execute("SELECT id FROM groups WHERE name = ?", (name,)).get
-        if group is None:
-            self._db.execute("INSERT INTO groups VALUES (NULL, ?)", (name,))
-        return group or self._db.last_insert_rowid()
+        if name not in self._groups:
+            query = "INSERT OR IGNORE INTO groups VALUES (NULL, ?); SELECT id FROM groups WHERE name = ?"
+            self._groups[name] = self._db.execute(query, (name, name)).get
+        return self._groups[name]
 
     def _log(
         self,

@@ -12,6 +12,7 @@ class Home:
     def __init__(self, path: str | None = None) -> None:
         self.path = os.path.realpath(os.path.expanduser(path or os.environ.get("NEOSIAN_HOME") or "~/.neosian"))
         self.settings = f"{self.path}/neosiand.toml"
+        self.pauses = f"{self.path}/neosiand-pauses.json"
         self.work = f"{self.path}/.neosiand"
         self.spool = f"{self.work}/spool"
         self.set_aside = f"{self.work}/set-aside"

@@ -67,9 +67,12 @@ class StartContext:
             record = session.record
             last = catalog.last_turn(record.conversation)
             store, scale = self._workspace.store, 1.0 if title else 0.4
-            skipped = max(last - int(TURNS_LOOKED_AT * scale), 0)
-            opening = turn_at(store, record.conversation, 1) if skipped else None
-            blocks = digest.left_off(opening, list(store.turns(record.conversation, skipped)), record.worktree, scale)
+            numbers = [
+                catalog.first_turn(record.conversation),
+                *catalog.latest_turns(record.conversation, int(TURNS_LOOKED_AT * scale))[::-1],
+            ]
+            turns = [turn for number in dict.fromkeys(numbers) if (turn := turn_at(store, record.conversation, number))]
+            blocks = digest.left_off(turns, record.worktree, scale)
             if first := next(blocks, None):
                 yield "\n".join([*title, heading(session, last, self._workspace.clock), first])
                 yield from blocks

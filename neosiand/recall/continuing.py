@@ -1,5 +1,6 @@
 """Leaving a handoff, and handing a session to whoever carries its work on."""
 
+from collections import deque
 from collections.abc import Iterator
 
 from msgspec import Struct
@@ -90,6 +91,7 @@ class Continuing:
             notes = handoffs.pending(self._workspace.store, catalog, scope)
             conversation, note = _choose(catalog, scope, notes, given, own)
             last = catalog.last_turn(conversation) if conversation else 0
+            numbers = catalog.latest_turns(conversation) if conversation else []
             annotations = catalog.annotations(view.scopes, conversation, None) if conversation else []
         final = turn_at(self._workspace.store, conversation, last) if conversation and last else None
         if conversation and final:
@@ -104,26 +106,26 @@ class Continuing:
         tail = CONTINUATION.share(0.1).take(show(message, now) for message in annotations)
         if others := [other.conversation for other in notes if other != note and other.conversation]:
             tail.append(f"Handoffs also wait from: {', '.join(others[:5])}")
-        body = self._history(conversation or "", last, CONTINUATION.less([*head, *tail]))
+        body = self._history(conversation or "", numbers, CONTINUATION.less([*head, *tail]))
         return Continuation(conversation, scope, note is not None, "\n".join([*head, *body, *tail])), note
 
-    def _history(self, conversation: str, last: int, budget: Budget) -> list[str]:
+    def _history(self, conversation: str, numbers: list[int], budget: Budget) -> list[str]:
         """The newest turns in detail, those before them in a line each, and a count of the rest."""
-        numbers: list[int] = []
+        left = deque(numbers)
 
-        def backwards(start: int) -> Iterator[Turn]:
-            for number in range(start, 0, -1):
-                if turn := turn_at(self._workspace.store, conversation, number):
+        def backwards() -> Iterator[Turn]:
+            while left:
+                if turn := turn_at(self._workspace.store, conversation, left[0]):
                     yield turn
-                numbers.append(number)  # only once the block made of it has been kept
+                left.popleft()  # only once the block made of it has been kept
 
-        def left_out(count: int) -> list[str]:
-            return [f"({count:,} earlier turns are left out; search finds them.)"] if count else []
+        def left_out() -> list[str]:
+            return [f"({len(left):,} earlier turns are left out; search finds them.)"] if left else []
 
-        budget = budget.less(left_out(last))
-        detailed = budget.share(0.8).take(digest.in_detail(turn, LONGEST_SAYING) for turn in backwards(last))
-        lines = budget.less(detailed).take(map(digest.in_a_line, backwards(last - len(numbers))))
-        return [*left_out(last - len(numbers)), *reversed(lines), *reversed(detailed)]
+        budget = budget.less(left_out())
+        detailed = budget.share(0.8).take(digest.in_detail(turn, LONGEST_SAYING) for turn in backwards())
+        lines = budget.less(detailed).take(map(digest.in_a_line, backwards()))
+        return [*left_out(), *reversed(lines), *reversed(detailed)]
 
 
 def _choose(

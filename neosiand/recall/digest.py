@@ -13,9 +13,9 @@ MOST_ROUNDS = 30
 ENDINGS = {"interrupted": "was interrupted", "failed": "ended in an error", "continued": "goes on in the next"}
 
 
-def left_off(opening: Turn | None, turns: Sequence[Turn], worktree: str | None, scale: float) -> Iterator[str]:
+def left_off(turns: Sequence[Turn], worktree: str | None, scale: float) -> Iterator[str]:
     """Blocks about a session's first and last turns, most useful first. Their size is bounded, whatever they hold."""
-    asked = [request for turn in (opening, *turns) if turn for request in turn.said("user")]
+    asked = [request for turn in turns for request in turn.said("user")]
     # Of the requests in between, a mere "ok" or "go on" says nothing.
     between = [request for request in asked[1:-1] if len(request) > SHORTEST_REQUEST][-2:]
     if requests := [*asked[:1], *between, *asked[1:][-1:]]:

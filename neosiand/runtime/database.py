@@ -19,13 +19,29 @@ def open_writer(path: str, *, durable: bool) -> apsw.Connection:
         db.set_busy_timeout(5000)
         db.pragma("journal_mode", "wal")
         db.pragma("journal_size_limit", 8 << 20)
-        db.pragma("secure_delete", 1)
+        db.pragma("secure_delete", int(durable))
+        db.pragma("cache_size", -2_000 if durable else -16_000)
+        db.pragma("wal_autocheckpoint", 1000 if durable else 6000)
         db.pragma("temp_store", "memory")
         db.pragma("synchronous", "full" if durable else "normal")
         db.pragma("fullfsync", int(durable))
     except apsw.Error:
         db.close()
         raise
+    return db
+
+
+def open_disposable(path: str, tables: str) -> apsw.Connection:
+    """A database that is made anew when it is damaged."""
+    try:
+        db = open_writer(path, durable=False)
+        if db.execute("PRAGMA quick_check(1)").get != "ok":
+            db.close()
+            raise apsw.CorruptError
+    except DAMAGE:
+        destroy(path)
+        db = open_writer(path, durable=False)
+    db.execute(tables)
     return db
 
 

@@ -35,8 +35,15 @@ class Transaction(Protocol):
     def read(self, scope: str, path: str) -> Document | None: ...
 
     def write(
-        self, scope: str, path: str, content: str, actor: str | None, expected: int | None = None
-    ) -> Document: ...
+        self,
+        scope: str,
+        path: str,
+        content: str,
+        actor: str | None,
+        expected: int | None = None,
+        at: datetime | None = None,
+    ) -> Document:
+        """`at` backdates the version."""
 
     def delete(self, scope: str, path: str, actor: str | None) -> bool: ...
 

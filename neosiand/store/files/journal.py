@@ -18,7 +18,7 @@ from msgspec import UNSET, Struct, UnsetType
 from neosiand.host import disk
 from neosiand.protocol.errors import Refusal
 from neosiand.store.feed import Unit
-from neosiand.store.files import layout
+from neosiand.store.files import layout, rows
 
 FOLDER = ".transactions"
 PLAN = f"{FOLDER}/pending.json"
@@ -51,7 +51,7 @@ def commit(root: layout.Root, steps: Sequence[Step]) -> None:
     plan = f"{root.path}/{PLAN}"
     try:
         drafts = _prepare(root, steps)
-        disk.write(f"{plan}.draft", json.dumps(msgspec.to_builtins(Plan(1, list(steps)))).encode())
+        disk.write(f"{plan}.draft", rows.line_of({"format": 1, "writes": steps}))
         # Editors take no lock, so look once more, as late as possible.
         for step in steps:
             if step.path.endswith(".md") and digest(disk.read(f"{root.path}/{step.path}")) != step.before_sha256:

@@ -4,6 +4,7 @@ import json
 import os
 import re
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from typing import Any, BinaryIO, TypeVar
 
 import msgspec
@@ -19,7 +20,7 @@ _NUMBER = {key: re.compile(rb'"%s": *([0-9]{1,18}) *[,}]' % key.encode()) for ke
 
 
 def encode(row: msgspec.Struct) -> bytes:
-    fields = msgspec.to_builtins(row)
+    fields = msgspec.structs.asdict(row)
     if isinstance(row, Redaction):  # the one row with no format key and another name for its time
         return line_of({"ts": fields.pop("created_at")} | fields)
     if isinstance(row, Turn) and not row.redacted:
@@ -28,7 +29,11 @@ def encode(row: msgspec.Struct) -> bytes:
 
 
 def line_of(fields: dict[str, Any]) -> bytes:
-    return json.dumps(fields, separators=(",", ":")).encode() + b"\n"
+    """Rows are ASCII. msgspec is many times quicker, but cannot escape the rest."""
+    with suppress(UnicodeEncodeError):
+        if (line := msgspec.json.encode(fields)).isascii():
+            return line + b"\n"
+    return json.dumps(msgspec.to_builtins(fields), separators=(",", ":")).encode() + b"\n"
 
 
 def fields_of(line: bytes) -> dict[str, Any] | None:

@@ -62,7 +62,15 @@ class FileTransaction:
         edited = found if isinstance(found, Document) else Document(scope, path, found, 0, self._now, self._now)
         return self._store(replace(edited, actor=EDITOR, redacted=False), "modified" if live else "created")
 
-    def write(self, scope: str, path: str, content: str, actor: str | None, expected: int | None = None) -> Document:
+    def write(
+        self,
+        scope: str,
+        path: str,
+        content: str,
+        actor: str | None,
+        expected: int | None = None,
+        at: datetime | None = None,
+    ) -> Document:
         if len(content) > LARGEST_DOCUMENT:
             raise Refusal("value_error", f"a document holds at most {LARGEST_DOCUMENT:,} characters", "split it")
         try:
@@ -78,8 +86,8 @@ class FileTransaction:
             reason = "document_absent" if not old else "version_mismatch" if expected else "destination_exists"
             raise conflict(scope, path, reason, expected or None, old.version if old else None)
         if old is None:
-            return self._store(Document(scope, path, content, 0, self._now, self._now, actor), "created")
-        return self._store(replace(old, content=content, actor=actor, redacted=False), "modified")
+            return self._store(Document(scope, path, content, 0, at or self._now, self._now, actor), "created", at)
+        return self._store(replace(old, content=content, actor=actor, redacted=False), "modified", at)
 
     def delete(self, scope: str, path: str, actor: str | None) -> bool:
         if old := self.read(scope, path):
@@ -166,17 +174,17 @@ class FileTransaction:
     def _last_version(self, scope: str, path: str) -> Version | None:
         return next(rows.decode_all(self._draft.backwards(layout.versions(scope, path)), Version), None)
 
-    def _store(self, document: Document, action: Action) -> Document:
-        document = self._add_version(document, action)
+    def _store(self, document: Document, action: Action, at: datetime | None = None) -> Document:
+        document = self._add_version(document, action, at)
         self._log_change(document.scope, f"document_{action}", path=document.path, version=document.version)
         return document
 
     def _removed(self, document: Document, actor: str | None) -> None:
         self._store(replace(document, actor=actor), "deleted")
 
-    def _add_version(self, document: Document, action: Action) -> Document:
+    def _add_version(self, document: Document, action: Action, at: datetime | None = None) -> Document:
         number = max(document.version, self._last_number(layout.versions(document.scope, document.path), "version"))
-        document = replace(document, version=number + 1, updated_at=self._now)
+        document = replace(document, version=number + 1, updated_at=at or self._now)
         self._append_version(document, action, document)
         data = None if action == "deleted" else envelope.encode(document)
         self._draft.put(layout.document(document.scope, document.path), data)

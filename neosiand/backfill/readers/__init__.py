@@ -1,0 +1,8 @@
+"""Each client's transcripts as neutral events. Adding a client is one module and one line here."""
+
+from neosiand.backfill.readers import claude_code
+from neosiand.backfill.readers.base import Reader
+
+READERS: dict[str, Reader] = {
+    "claude-code": claude_code,
+}
