@@ -29,6 +29,7 @@ VERBS = {
     "statusline": ("cache", "Print a prompt-cache badge for Claude Code's status line"),
     "record": ("capture", "Record one hook event from stdin"),
     "backfill": ("backfill", "Import the clients' past transcripts"),
+    "native-memory": ("native", "Copy a client's own memory into a mount"),
     "redact": ("custody", "Erase turns of a conversation, and every copy"),
     "prune": ("custody", "Erase conversations older than some age"),
     "export": ("custody", "Copy the store to a folder"),
@@ -69,7 +70,7 @@ def run(arguments: list[str]) -> int:
         if verb not in VERBS:
             raise UsageError(f"unknown command {verb!r}", _overview())
         module = __import__(f"neosianctl.commands.{VERBS[verb][0]}", fromlist=["*"])
-        function = getattr(module, f"do_{verb}")
+        function = getattr(module, f"do_{verb.replace('-', '_')}")
         return function(Command(verb, function.__doc__, arguments[1:])) or 0
     except SystemExit as leaving:  # after --help
         return int(leaving.code or 0)
@@ -89,7 +90,7 @@ def run(arguments: list[str]) -> int:
 
 
 def _overview() -> str:
-    verbs = "\n".join(f"  {verb:<12}{summary}" for verb, (_, summary) in VERBS.items())
+    verbs = "\n".join(f"  {verb:<15}{summary}" for verb, (_, summary) in VERBS.items())
     return (
         f"usage: neosianctl COMMAND [--json] [--help]\n\n{verbs}\n\nexample: neosianctl search why did the deploy fail"
     )

@@ -100,11 +100,11 @@ def _lines(status: dict[str, Any]) -> list[tuple[str, str]]:
         lines.append(("project", scope + ("" if status["capture"] else " (recording is off)")))
         if last := status["last_session"]:
             lines.append(("session", f"{last['conversation']} by {last['agent']}, {when(last['updated_at'])}"))
-        written = (
-            f"last written {when(status['last_write'])}" if status["last_write"] else "none written since the start"
-        )
+        written = f"last written {when(status['last_write'])}" if status["last_write"] else "none written yet"
         lines.append(("turns", f"{status['open_turns']} open, {status['backlog']} waiting, {written}"))
         lines.append(("index", "whole" if status["indexing"] is None else f"catching up, {status['indexing']:,} to go"))
+        if (backfill := status["backfill"]) and backfill["running"]:
+            lines.append(("backfill", f"{backfill['turns']:,} turns so far, {backfill['pending']:,} transcripts to go"))
     else:
         lines.append(("daemon", "not running; it starts when it is needed"))
     for row in status["live"]:

@@ -51,6 +51,7 @@ class Importer:
         self._db = database.open_disposable(f"{workspace.home.work}/backfill.db", _TABLES)
         self._db.execute("BEGIN")
         self.sources: list[tuple[str, Source]] = []
+        self._claiming = 0
         self._number, self._stored, self._whole, self._gained = -1, Stored([]), True, False
 
     def close(self) -> None:
@@ -63,6 +64,10 @@ class Importer:
                 self.sources.append((agent, source))
         self._report.transcripts, self._report.pending = len(found), len(self.sources)
         self._report.unchanged = len(found) - len(self.sources)
+        # A file's age does not always tell a fork from its parent. So the sessions that the store has are first read
+        # just to claim their turns.
+        known = [pair for pair in self.sources if conversation_id(pair[1].session) in here]
+        self.sources, self._claiming = [*known, *self.sources], len(known)
 
     def store(self, pieces: Sequence[Piece]) -> None:
         """One commit for them all."""
@@ -86,6 +91,10 @@ class Importer:
         if piece.number != self._number:
             self._number, self._whole, self._gained = piece.number, True, False
             self._stored = Stored(self._workspace.store.turns(session))
+        if piece.number < self._claiming:
+            claims = [(turn.key, session) for turn in piece.turns if self._stored.has(turn) and turn.key]
+            self._db.executemany("REPLACE INTO copyable VALUES (?, ?)", claims)
+            return None
         report.unknown_rows += piece.unknown_rows
         placed = piece.place and piece.place.directory.startswith("/") and "\0" not in piece.place.directory
         if failure := piece.failure or (piece.turns and not placed and "it names no directory"):

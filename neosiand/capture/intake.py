@@ -17,9 +17,10 @@ from msgspec import Struct
 from msgspec.msgpack import decode, encode
 
 from neosiand.capture.assembler import Assembler
-from neosiand.capture.events import Event
+from neosiand.capture.events import Ended, Event
 from neosiand.core.caller import Caller
 from neosiand.host.checkout import Checkout
+from neosiand.model.time import from_micros, to_micros
 from neosiand.model.turns import ChatMessage
 from neosiand.runtime import database
 
@@ -27,6 +28,7 @@ REMEMBERED_IDS = 20_000
 _TABLES = """
 CREATE TABLE IF NOT EXISTS seen(seq INTEGER PRIMARY KEY, id TEXT UNIQUE);
 CREATE TABLE IF NOT EXISTS sessions(id TEXT PRIMARY KEY, origin BLOB, last_stop TEXT);
+CREATE TABLE IF NOT EXISTS agents(name TEXT PRIMARY KEY, heard INTEGER);
 CREATE TABLE IF NOT EXISTS events(seq INTEGER PRIMARY KEY, session TEXT, body BLOB);
 CREATE INDEX IF NOT EXISTS events_by_session ON events(session);
 CREATE TABLE IF NOT EXISTS outbox(seq INTEGER PRIMARY KEY AUTOINCREMENT, session TEXT, body BLOB);
@@ -98,9 +100,7 @@ class Intake:
         before, stop, open_events = live.origin, live.assembler.last_stop, live.assembler.events
         count = len(open_events)
         if closed := live.assembler.add(event):
-            outgoing = Outgoing(session, before, *closed)
-            self._db.execute("INSERT INTO outbox VALUES (NULL, ?, ?)", (session, encode(outgoing)))
-            self._waiting += 1
+            self._send(Outgoing(session, before, *closed))
         if live.assembler.events is not open_events:
             self._db.execute("DELETE FROM events WHERE session = ?", (session,))
             count = 0
@@ -111,6 +111,22 @@ class Intake:
             row = (session, encode(origin), live.assembler.last_stop)
             self._db.execute("REPLACE INTO sessions VALUES (?, ?, ?)", row)
         return closed is not None
+
+    def add_past(self, session: str, origin: Origin, events: list[Event]) -> None:
+        """Events that another recorder took, as turns of their own. A turn that is open here is left alone."""
+        assembler = Assembler()
+        for closed in filter(None, map(assembler.add, [*events, Ended(at=origin.since)])):
+            self._send(Outgoing(session, origin, *closed))
+
+    def _send(self, outgoing: Outgoing) -> None:
+        self._db.execute("INSERT INTO outbox VALUES (NULL, ?, ?)", (outgoing.session, encode(outgoing)))
+        self._waiting += 1
+
+    def note_heard(self, agent: str, at: datetime) -> None:
+        """Stored to the minute, which spares most events a write."""
+        before, self.heard[agent] = self.heard.get(agent), at
+        if before is None or before.replace(second=0, microsecond=0) != at.replace(second=0, microsecond=0):
+            self._db.execute("REPLACE INTO agents VALUES (?, ?)", (agent, to_micros(at)))
 
     def drop_session(self, session: str) -> None:
         self._db.execute("DELETE FROM events WHERE session = ?; DELETE FROM sessions WHERE id = ?", (session, session))
@@ -158,5 +174,6 @@ class Intake:
             heard_at = events[-1].at if events else origin.since
             sessions[session] = Live(session, origin, Assembler(events, last_stop), heard_at)
         self.sessions: dict[str, Live] = sessions
+        self.heard = {name: from_micros(at) for name, at in self._db.execute("SELECT * FROM agents")}  # by agent
         self._waiting: int = self._db.execute("SELECT count(*) FROM outbox").get
         self.waiting = self._waiting  # closed turns in the outbox, as last committed

@@ -186,6 +186,7 @@ class Recorder:
         heard = dialect_of(arrival.agent).hear(payload, from_micros(arrival.at))
         if not heard.name or (heard.event and not heard.session):
             raise Refusal("value_error", "the event has no name or no session id", "send a hook's payload as it is")
+        self.intake.note_heard(arrival.agent, from_micros(arrival.at))
         if (event := heard.event) is None:
             return Taken(heard, "ignored")
         heard = heard._replace(session=conversation_id(heard.session))

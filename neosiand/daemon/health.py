@@ -1,5 +1,6 @@
 """Whether reads are up to date, and what is wrong if not."""
 
+import glob
 import os
 from datetime import UTC, datetime
 
@@ -8,6 +9,9 @@ import trio
 from msgspec import Struct
 
 from neosiand import __version__
+from neosiand.backfill.importer import Report
+from neosiand.backfill.native import NativeMemory
+from neosiand.backfill.service import Backfill
 from neosiand.capture.recorder import Recorder
 from neosiand.core.caller import Caller
 from neosiand.core.operations import Access, Request, operation, push
@@ -43,6 +47,8 @@ class Status(Struct):
     capture: bool
     last_session: LastSession | None
     live: list[LiveSession]
+    hooks_fired: dict[str, datetime]  # by client, the last time
+    backfill: Report | None  # the running or last one, since the daemon started
     last_write: datetime | None
     backlog: int
     open_turns: int
@@ -55,7 +61,10 @@ class Done(Struct):
 
 
 class Health:
-    def __init__(self, workspace: Workspace, recorder: Recorder, roster: Roster) -> None:
+    def __init__(
+        self, workspace: Workspace, recorder: Recorder, roster: Roster, backfill: Backfill, native: NativeMemory
+    ) -> None:
+        self._backfill, self._native = backfill, native
         self._workspace, self._recorder, self._roster = workspace, recorder, roster
         self._process = psutil.Process()
 
@@ -94,9 +103,11 @@ class Health:
     def _status(self, caller: Caller) -> Status:
         home, index, intake = self._workspace.home, self._workspace.index, self._recorder.intake
         view = self._workspace.projects.view(caller)
-        findings = [*self._outages(), *self._workspace.store.troubles()]
+        findings = [*self._outages(), *self._workspace.store.troubles(), *self._native.troubles]
+        if glob.glob(f"{glob.escape(home.path)}/spool/*.jsonl"):
+            findings.append("neosian has unfinished turns in its spool; `neosianctl setup --write` takes them over")
         with index.reading() as catalog:
-            last = catalog.sessions(view.main.scope, 1)
+            last, newest = catalog.sessions(view.main.scope, 1), catalog.sessions(None, 1)
             for unit, problem in catalog.problems(MOST_FINDINGS):
                 findings.append(f"{' '.join(filter(None, (unit.name, unit.path)))}: {problem}")
         try:
@@ -113,7 +124,9 @@ class Health:
             capture=capture,
             last_session=next((LastSession(s.record.conversation, s.record.agent, s.updated_at) for s in last), None),
             live=self._roster(),
-            last_write=self._recorder.lander.last_write,
+            hooks_fired=dict(intake.heard),
+            backfill=self._backfill.report,
+            last_write=self._recorder.lander.last_write or next((s.updated_at for s in newest), None),
             backlog=len(home.backlog()) + intake.waiting,
             open_turns=sum(bool(live.assembler.events) for live in list(intake.sessions.values())),
             indexing=None if index.is_whole else index.pending,

@@ -2,13 +2,16 @@
 
 import trio
 
+from neosiand.backfill.native import NativeMemory
 from neosiand.backfill.service import Backfill
+from neosiand.backfill.takeover import Takeover
 from neosiand.capture.recorder import Recorder
 from neosiand.capture.switch import CaptureSwitch
 from neosiand.core.operations import Table
 from neosiand.core.projects import Projects
 from neosiand.core.workspace import Workspace
 from neosiand.custody.archive import Archives
+from neosiand.custody.check import Check
 from neosiand.custody.erasure import Erasure
 from neosiand.daemon.health import Health
 from neosiand.daemon.presence import Presence
@@ -59,19 +62,20 @@ async def serve(
     recorder, inbox = Recorder(workspace), Inbox(workspace)
     live = LiveSessions(workspace, recorder.intake)
     waking = Waking(workspace, live, inbox)
-    attached = Attached(waking.look_again)
-    live.wakers |= {"pi": attached, "opencode": attached}
+    live.wakers["pi"] = live.wakers["opencode"] = attached = Attached(waking.look_again)
     live.wakers["claude-code"] = bells = Bells(home, recorder.intake)
     live.wakers["codex"] = codex = CodexQueue(recorder, clock, waking.look_again)
     interruptions = Interruptions(recorder, waking.look_again)
     recorder.listeners += [bells.heard, interruptions.heard, waking.heard]
-    start, health, turns = StartContext(workspace, inbox), Health(workspace, recorder, live.roster), Turns(workspace)
-    backfill = Backfill(workspace, recorder)
-    features = [backfill, attached, bells, start, health, turns, Search(workspace, turns), Reference(lambda: table)]
-    features += [Hooks(workspace, recorder, start, inbox, waking, Collisions(live))]
-    features += [kind(workspace, recorder) for kind in (CaptureSwitch, Erasure)]
+    backfill, native = Backfill(workspace, recorder), NativeMemory(workspace)
+    health = Health(workspace, recorder, live.roster, backfill, native)
+    start, turns = StartContext(workspace, inbox), Turns(workspace)
+
+    features = [attached, bells, backfill, native, health, start, turns, Reference(lambda: table)]
+    features += [Hooks(workspace, recorder, start, inbox, waking, Collisions(live)), Search(workspace, turns)]
+    features += [kind(workspace, recorder) for kind in (CaptureSwitch, Erasure, Takeover)]
     features += [kind(workspace, live.roster) for kind in (Sessions, Messages)]
-    features += [kind(workspace) for kind in (Continuing, Ledger, Changes, Watch, Reminders, Archives)]
+    features += [kind(workspace) for kind in (Continuing, Ledger, Changes, Watch, Reminders, Archives, Check)]
     features += [kind(workspace) for kind in (Memory, History, Finder, Skills, KeepWarm)]
     busy = Bell()
     store.feed.subscribe(lambda events: busy.ring())
@@ -79,13 +83,8 @@ async def serve(
 
     async with trio.open_nursery() as nursery:
         nursery.start_soon(shrink_when_idle, busy, index.rest)
-        nursery.start_soon(recorder.run)
-        nursery.start_soon(inbox.run)
-        nursery.start_soon(index.run)
-        nursery.start_soon(waking.run)
-        nursery.start_soon(interruptions.run)
-        nursery.start_soon(codex.run)
-        nursery.start_soon(backfill.run)
+        for service in (recorder, inbox, index, waking, interruptions, codex, backfill, native):
+            nursery.start_soon(service.run)
         task_status.started(table)
         door = SocketDoor(table, McpDoor(table, recorder.intake), presence.make_way)
         await presence.attend(door.serve, recorder.bell.ring)

@@ -23,6 +23,7 @@ CREATE INDEX documents_by_time ON documents(scope, kind, at);
 
 CREATE TABLE sessions(scope, conversation, grp, at, record, PRIMARY KEY (scope, conversation)) WITHOUT ROWID;
 CREATE INDEX sessions_by_time ON sessions(scope, at, grp);
+CREATE INDEX sessions_by_age ON sessions(at);
 CREATE INDEX sessions_by_conversation ON sessions(conversation);
 
 CREATE TABLE lineage(scope, child, parent, path, PRIMARY KEY (scope, path, parent)) WITHOUT ROWID;

@@ -59,6 +59,7 @@ class Hooks:
     ) -> None:
         self._workspace, self._recorder, self._start, self._inbox = workspace, recorder, start, inbox
         self._waking, self._collisions = waking, collisions
+        self._told_of: set[str] = set()
 
     @operation("hook", Access.OPERATE)
     async def hook(self, caller: Caller, request: Arrival) -> bytes:
@@ -140,7 +141,9 @@ class Hooks:
         return taken.heard.event is not None and system_clock() - taken.heard.event.at > HOOK_GONE
 
     def _outage(self) -> str:
+        """One starting session is told of each outage."""
         causes = set(self._recorder.lander.stuck.values())
+        causes, self._told_of = causes - self._told_of, causes
         return f"Recorded turns are waiting to be stored: {min(causes)}. Run `neosianctl status`." if causes else ""
 
     def _warn_of(self, refusal: Refusal, arrival: Arrival) -> str:

@@ -8,6 +8,7 @@ import yaml
 LONGEST_HEADER = 64_000
 DEEPEST = 32
 _FENCED = re.compile(r"\ufeff?---[ \t]*\r?\n((?:[^\n]*\n)*?)---[ \t]*(?:\r?\n|\r?\Z)")
+_LEADING = re.compile(r"\A[\ufeff\s]*(?:<!--[^\n]*-->\s*)?")  # a copy of native memory opens with a comment
 _LINE = re.compile(r"^([\w-]+)[ \t]*:[ \t]*([^\r\n]*)", re.MULTILINE)
 
 
@@ -47,7 +48,7 @@ def load(header: str) -> dict[str, Any]:
 def of_note(text: str) -> tuple[dict[str, Any], str]:
     """A note's own frontmatter, with keys in lower case, and its body. People rarely quote a value that has a colon
     in it, so a header that is not YAML is read as `key: value` lines."""
-    header, body = split(text.lstrip("\ufeff \t\r\n"))
+    header, body = split(text := _LEADING.sub("", text, 1))
     if header is None:
         return {}, text
     try:
