@@ -1,4 +1,7 @@
-"""Claude Code: hooks and a permission in the user's `settings.json`, and the MCP server in `.claude.json`."""
+"""Claude Code: hooks and a permission in the user's `settings.json`, and the MCP server in `.claude.json`.
+
+In a project the files are `.claude/settings.json` and `.mcp.json`.
+"""
 
 from __future__ import annotations
 
@@ -7,7 +10,7 @@ import os
 
 from neosianctl.setup import hook_table, jsonc, server_table
 from neosianctl.setup.commands import hook_command, relay_command, wake_command
-from neosianctl.setup.edits import Edit, read
+from neosianctl.setup.edits import Edit, Removal, read
 from neosiand.protocol.address import Home
 
 TYPE_CHECKING = False  # `status` imports this module and cannot afford `typing`
@@ -15,6 +18,7 @@ if TYPE_CHECKING:
     from typing import Any
 
 LABEL = "Claude Code"
+LEVELS = ("user", "project")
 EVENTS = (
     "SessionStart",
     "UserPromptSubmit",
@@ -37,7 +41,7 @@ def usual_directory() -> str:
     return os.environ.get("CLAUDE_CONFIG_DIR") or "~/.claude"
 
 
-def edits(home: Home, directory: str) -> dict[str, Edit]:
+def edits(home: Home, directory: str, project: str | None = None) -> dict[str, Edit]:
     """What connecting changes, under the names that `setup --json` gives each part."""
     wanted = _entries(home)
     command = hook_command(home, "claude-code")
@@ -60,14 +64,30 @@ def edits(home: Home, directory: str) -> dict[str, Edit]:
     program, *arguments = relay_command(home, "claude-code")
     server = {"type": "stdio", "command": program, "args": arguments, "env": {}}
     return {
-        "hooks": Edit(f"{directory}/settings.json", change, fragment, report),
-        "mcp": server_table.edit(_state_file(directory), server),
+        "hooks": Edit(_settings_file(directory, project), change, fragment, report),
+        "mcp": server_table.edit(_servers_file(directory, project), server),
     }
 
 
-def survey(home: Home, directory: str) -> dict[str, object]:
+def removals(directory: str, project: str | None = None) -> dict[str, Removal]:
+    def change(data: bytes, neosian: bool) -> bytes:
+        before = jsonc.loads(data)
+        settings = hook_table.without_entries(before, neosian)
+        permissions = jsonc.member(settings, "permissions", dict)
+        if settings != before and PERMISSION in (allowed := jsonc.member(permissions, "allow", list)):
+            permissions = jsonc.with_member(permissions, "allow", [rule for rule in allowed if rule != PERMISSION])
+            settings = jsonc.with_member(settings, "permissions", permissions)
+        return jsonc.rewrite(data, settings)
+
+    return {
+        "hooks": Removal(_settings_file(directory, project), change),
+        "mcp": server_table.removal(_servers_file(directory, project)),
+    }
+
+
+def survey(home: Home, directory: str, project: str | None = None) -> dict[str, object]:
     """The keys of the status row that differ from those of a client that is not connected."""
-    row, path = _survey_hooks(home, directory), _state_file(directory)
+    row, path = _survey_hooks(home, _settings_file(directory, project)), _servers_file(directory, project)
     try:
         relays = server_table.our_commands(path)
     except (OSError, ValueError) as error:
@@ -77,14 +97,19 @@ def survey(home: Home, directory: str) -> dict[str, object]:
     return row | {"mcp_registered": bool(relays)}
 
 
-def _state_file(directory: str) -> str:
-    """It is beside the usual folder, and inside any that CLAUDE_CONFIG_DIR names."""
+def _settings_file(directory: str, project: str | None) -> str:
+    return f"{project}/.claude/settings.json" if project else f"{directory}/settings.json"
+
+
+def _servers_file(directory: str, project: str | None) -> str:
+    """The user's is beside the usual folder, and inside any that CLAUDE_CONFIG_DIR names."""
+    if project:
+        return f"{project}/.mcp.json"
     usual = directory == os.path.abspath(os.path.expanduser("~/.claude")) and not os.environ.get("CLAUDE_CONFIG_DIR")
     return f"{directory}.json" if usual else f"{directory}/.claude.json"
 
 
-def _survey_hooks(home: Home, directory: str) -> dict[str, object]:
-    path = f"{directory}/settings.json"
+def _survey_hooks(home: Home, path: str) -> dict[str, object]:
     try:
         settings = jsonc.loads(read(path) or b"")
         table = jsonc.member(settings, "hooks", dict)

@@ -19,6 +19,17 @@ def read(path: str) -> bytes | None:
     return disk.read(path)
 
 
+class Removal:
+    """How our entries leave a file.
+
+    `change(data, neosian)` gives the bytes without them, or None if the whole file is ours. With `neosian` true,
+    neosian's entries go as well. It may raise ValueError.
+    """
+
+    def __init__(self, path: str, change: Callable[[bytes, bool], bytes | None]) -> None:
+        self.path, self.change = path, change
+
+
 class Edit:
     """`change` turns the file's bytes into the wanted ones, or raises ValueError with the reason it will not.
 

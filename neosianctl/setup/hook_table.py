@@ -4,6 +4,9 @@ from __future__ import annotations
 
 import os
 
+from neosianctl.setup import jsonc
+from neosianctl.setup.edits import Removal
+
 TYPE_CHECKING = False  # `status` imports this module and cannot afford `typing`
 if TYPE_CHECKING:
     from typing import Any
@@ -63,9 +66,7 @@ def survey(
 
 def with_entries(table: dict[str, Any], wanted: dict[str, dict[str, Any]]) -> dict[str, Any]:
     """The table with the wanted entry as the only recorder of each event, and no recorder on any other."""
-    for words in recorders(table):
-        if {";", "&&", "|"} & set(words):
-            raise ValueError("one of its hooks runs a recorder among other commands; take the recorder out of it")
+    _refuse_compound(recorders(table))
     result = {}
     for event in table | wanted:
         groups = table.get(event) or []
@@ -79,12 +80,37 @@ def with_entries(table: dict[str, Any], wanted: dict[str, dict[str, Any]]) -> di
     return result
 
 
-def _with_entry(groups: list[Any], missing: dict[str, Any] | None) -> list[Any]:
+def goes(words: list[str], neosian: bool) -> bool:
+    """Whether a removal takes the hook with this command line."""
+    return _records(words) if neosian else is_ours(words)
+
+
+def without_entries(settings: dict[str, Any], neosian: bool) -> dict[str, Any]:
+    """The settings without our hooks."""
+    table = jsonc.member(settings, "hooks", dict)
+    _refuse_compound([words for words in recorders(table) if goes(words, neosian)])
+    for event, groups in table.items():
+        if isinstance(groups, list) and (left := _with_entry(groups, None, neosian)) != groups:
+            table = jsonc.with_member(table, event, left)
+            settings = jsonc.with_member(settings, "hooks", table)
+    return settings
+
+
+def removal(path: str) -> Removal:
+    return Removal(path, lambda data, neosian: jsonc.rewrite(data, without_entries(jsonc.loads(data), neosian)))
+
+
+def _refuse_compound(lines: list[list[str]]) -> None:
+    if any({";", "&&", "|"} & set(words) for words in lines):
+        raise ValueError("one of its hooks runs a recorder among other commands; take the recorder out of it")
+
+
+def _with_entry(groups: list[Any], missing: dict[str, Any] | None, neosian: bool = True) -> list[Any]:
     result = []
     for group in groups:
         entries = []
         for entry in entries_of(group):
-            if not _records(words_of(entry)):
+            if not goes(words_of(entry), neosian):
                 entries.append(entry)
             elif missing and group.get("matcher") in (None, "", "*"):  # any other matcher would hide events
                 entries.append(missing)

@@ -38,6 +38,11 @@ def member(parent: Any, key: str, kind: type) -> Any:
     return value
 
 
+def with_member(table: dict[str, Any], key: str, value: Any) -> dict[str, Any]:
+    """The table with `value` under `key`, or without the key if the value is empty."""
+    return table | {key: value} if value else {name: held for name, held in table.items() if name != key}
+
+
 def rewrite(data: bytes, wanted: Any) -> bytes:
     """The file, spliced until it reads as `wanted`. Raises ValueError if it does not."""
     text = decode(data)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 
 from neosianctl.setup import hook_table, jsonc
-from neosianctl.setup.edits import Edit, read
+from neosianctl.setup.edits import Edit, Removal, read
 
 TYPE_CHECKING = False  # `status` imports this module and cannot afford `typing`
 if TYPE_CHECKING:
@@ -28,6 +28,17 @@ def edit(path: str, entry: dict[str, Any]) -> Edit:
         return jsonc.rewrite(data, settings | {KEY: servers | {NAME: entry}})
 
     return Edit(path, change, json.dumps({KEY: {NAME: entry}}, indent=2), report, private=True)
+
+
+def removal(path: str) -> Removal:
+    def change(data: bytes, neosian: bool) -> bytes:
+        settings = jsonc.loads(data)
+        servers = jsonc.member(settings, KEY, dict)
+        if NAME not in servers or not (neosian or hook_table.is_ours(_words(servers[NAME]))):
+            return data
+        return jsonc.rewrite(data, jsonc.with_member(settings, KEY, jsonc.with_member(servers, NAME, None)))
+
+    return Removal(path, change)
 
 
 def our_commands(path: str) -> list[list[str]]:

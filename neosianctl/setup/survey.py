@@ -1,6 +1,18 @@
 """The table of clients, and how each one stands. `status` calls this, so nothing here may import much.
 
-A client is a module with `LABEL`, `usual_directory()`, `edits(home, directory)` and `survey(home, directory)`.
+A client is a module with these names. `directory` is the client's own folder. `project` is None for the user level,
+and the project's folder for the project level; it is passed only if `LEVELS` has "project".
+
+    LABEL                               its name for people
+    LEVELS                              ("user", "project") or ("user",)
+    usual_directory()
+    edits(home, directory, project)     {"hooks": Edit, "mcp": Edit}: what connecting changes; either may be missing
+    removals(directory, project)        {"hooks": Removal, "mcp": Removal}: what disconnecting changes
+    survey(home, directory, project)    the keys of its status row that differ from those of an unconnected client
+    transcripts(directory)              where its past sessions are, if `backfill` can read them
+
+`project` defaults to None. A `Removal` drops our entries, and the tables that this empties; see `edits.py`. The client
+need not mind files that setup made, tables that were empty before, two parts in one file, or the other level.
 """
 
 import os
