@@ -2,7 +2,9 @@
 
 import json
 import os
+import queue
 import random
+import re
 import threading
 from contextlib import suppress
 from datetime import datetime
@@ -73,6 +75,48 @@ def test_a_busy_session_finishes_first(machine, daemon):
     assert machine.json("sessions")["live"][0]["state"] == "busy"
     session.stop()
     assert "> later" in session.be_woken()
+
+
+def test_a_session_that_cannot_be_woken_leaves_the_reminder_to_one_that_will_be(machine, daemon):
+    busy, one_shot = idle(machine), AdaptedSession(machine)
+    busy.prompt("long job")
+    remind(daemon, "check my deploy", "1m")
+    daemon.skip(minutes=2)
+    assert "deploy" not in one_shot.start() + one_shot.prompt("hello") + one_shot.tool()
+    busy.stop()
+    assert "check my deploy" in busy.be_woken()
+
+
+def test_a_woken_turn_that_fails_at_once_brings_the_reminder_back(machine, daemon):
+    session = idle(machine)
+    remind(daemon, "water", "1m")
+    daemon.skip(minutes=2)
+    session.prompt(session.wake())
+    session.send("StopFailure", error="network down")
+    until(lambda: states(daemon) == {"water": "scheduled"})
+    daemon.skip(minutes=2)
+    assert "> water" in session.be_woken()
+
+
+def test_through_restarts_and_clock_jumps_each_reminder_wakes(machine, daemon):
+    rng, session, waiting = random.Random(7), idle(machine), set()
+    for step in range(40):
+        waiting.add(remind(daemon, f"step {step}", f"{rng.randint(1, 120)}m").id)
+        daemon.skip(minutes=rng.choice([-90, 1, 45, 600]))
+        if rng.random() < 0.25:
+            daemon.restart()
+            session.wakes = queue.Queue()  # what was on its way is lost with the connection
+            session.attach()
+
+    def take_wakes():
+        session.stop()  # having let so many wakes pass, it must be heard from again
+        daemon.skip(hours=3)
+        with suppress(queue.Empty):
+            text = session.wakes.get(timeout=0.2)
+            waiting.difference_update(re.findall(r"[0-9a-f-]{36}", text + session.prompt(text)))
+        return not waiting
+
+    until(take_wakes)
 
 
 def test_a_lost_wake_is_offered_again_to_another_session_and_then_to_the_same(machine, daemon):

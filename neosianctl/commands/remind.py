@@ -49,7 +49,8 @@ def do_remind(command: Command) -> None:
     state = f"due {local(result['due_at'], '%a %Y-%m-%d %H:%M:%S %Z')}" + (
         f", and repeats: {result['every']}" if result["every"] else ""
     )
-    return say(f"Reminder {result['id'][:8]} is {state if result['state'] == 'scheduled' else result['state']}")
+    state = state if result["state"] == "scheduled" else result["state"]
+    return say(f"Reminder {result['id'][:8]} in {result['scope']} is {state}")
 
 
 def _list(command: Command) -> None:
@@ -59,7 +60,7 @@ def _list(command: Command) -> None:
     rows = (
         (row["id"][:8], when(row["due_at"]), row["state"], row["every"], row["text"]) for row in result["reminders"]
     )
-    return table(("Id", "Due", "State", "Repeats", "Reminder"), rows, "no reminder waits")
+    return table(("Id", "Due", "State", "Repeats", "Reminder"), rows, "no reminder waits in this project")
 
 
 def _zone() -> str:

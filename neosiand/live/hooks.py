@@ -124,10 +124,11 @@ class Hooks:
 
         def render() -> tuple[str, Receipt]:
             view = self._workspace.projects.view(origin.caller, origin.checkout)
+            held = self._waking.holding(session, busy=isinstance(event, ToolUse))
             if isinstance(event, Started):
-                return self._start.render(view, budget, session, compacted=event.compacted, warning=self._outage())
-            hold = isinstance(event, ToolUse) and self._waking.will_wake(session)  # a busy session finishes first
-            return self._inbox.deliver(view, session, f"{origin.agent}:{session}", budget, hold_wakes=hold)
+                warning = self._outage()
+                return self._start.render(view, budget, session, compacted=event.compacted, warning=warning, held=held)
+            return self._inbox.deliver(view, session, f"{origin.agent}:{session}", budget, held)
 
         async with contextlib.nullcontext() if isinstance(event, Started) else self._inbox.handing_out:
             await self._inbox.up_to_date()

@@ -7,14 +7,16 @@ offered again.
 
 import re
 from collections import deque
+from collections.abc import Callable
 from datetime import datetime, timedelta
+from functools import cache
 
 import structlog
 import trio
 from msgspec import Struct, field
 
 from neosiand.capture.dialects import dialect_of
-from neosiand.capture.events import Event, Prompt
+from neosiand.capture.events import Event, Prompt, Stopped
 from neosiand.core.render import QUOTING_RULE
 from neosiand.core.roster import LiveSession
 from neosiand.core.workspace import Workspace
@@ -37,6 +39,7 @@ ACTOR = "neosiand:wake"
 MOST_AT_ONCE = 200
 MOST_IN_A_WAKE = 20
 MOST_UNANSWERED = 3  # wakes that a session may lose before it is left alone until it is heard from
+RETRY_AFTER_FAILURE = timedelta(minutes=1)
 LONGEST_CHAIN = 8  # wakes by agents' messages, with no prompt from the user in between
 MOST_WAKES, RATE_WINDOW = 30, timedelta(minutes=5)
 PREAMBLE = "This turn was started by neosiand, not typed by the user. Act on what is due, or tell the user of it."
@@ -49,6 +52,8 @@ class _Tally(Struct):
     """What keeps one session from being woken too much."""
 
     leased: list[Message] = []
+    acting_on: list[Message] = []  # of the wake that began the turn, until the model shows a sign of life
+    failures: int = 0
     unanswered: int = 0
     chain: int = 0
     times: deque[datetime] = field(default_factory=lambda: deque(maxlen=MOST_WAKES))
@@ -64,6 +69,7 @@ class Waking:
         self._desktop = Desktop(workspace)
         self._tallies: dict[str, _Tally] = {}
         self._receipts: deque[tuple[str, str, str]] = deque()
+        self._failed: deque[tuple[Message, timedelta]] = deque()
         self._waiting = True  # whether a due message may be waiting for a session
         self._bell = Bell()
         inbox.on_change(self._bell.ring)
@@ -72,7 +78,15 @@ class Waking:
         """Every recorded event comes by, from the recorder's thread, also those that were spooled."""
         tally = self._tallies.get(session, _Tally())
         tally.unanswered = 0
+        if tally.acting_on and not isinstance(event, Prompt):
+            failed = isinstance(event, Stopped) and event.status == "failed"
+            tally.failures = tally.failures + 1 if failed else 0
+            if failed and tally.failures <= MOST_UNANSWERED:
+                self._failed += [(message, RETRY_AFTER_FAILURE * tally.failures) for message in tally.acting_on]
+                self._bell.ring()
+            tally.acting_on = []
         if isinstance(event, Prompt) and (receipt := _RECEIPT.search(event.text)):
+            tally.acting_on = tally.leased
             self._receipts.append((session, actor, receipt[1]))
             self._bell.ring()
         elif isinstance(event, Prompt) and event.typed:
@@ -85,10 +99,19 @@ class Waking:
         if self._waiting:
             self._bell.ring()
 
-    def will_wake(self, session: str) -> bool:
-        """Whether a busy session can be left to finish, because it will be woken afterwards."""
-        tally, live = self._tallies.get(session, _Tally()), self._sessions.get(session)
-        return live is not None and tally.chain < LONGEST_CHAIN and self._sessions.can_wake(live)
+    def holding(self, session: str, *, busy: bool) -> Callable[[Message], bool]:
+        """Which messages a session's hook leaves to a wake: of another session, or of this one once it finishes."""
+        wakeable = cache(lambda: [row for row in self._sessions.roster() if row.wakeable])
+
+        def is_held(message: Message) -> bool:
+            if message.wake_from() is None:
+                return False
+            takers = [row.conversation_id for row in self._takers(message, wakeable())]
+            if message.conversation:
+                return busy and session in takers
+            return bool(takers) and (busy or session not in takers)
+
+        return is_held
 
     async def run(self) -> None:
         await self._workspace.index.documents_read()
@@ -96,6 +119,10 @@ class Waking:
             while True:
                 try:
                     self.take_receipts()
+                    while self._failed:
+                        await self._inbox.settle()
+                        await trio.to_thread.run_sync(self._try_later, *self._failed[0], abandon_on_cancel=True)
+                        self._failed.popleft()
                     self._waiting = True  # a session that turns idle during the round must cause another
                     async with self._inbox.handing_out:
                         await self._inbox.up_to_date()
@@ -136,34 +163,41 @@ class Waking:
             tally = self._tallies.setdefault(row.conversation_id, _Tally())
             if (free_at := tally.free_at()) and now < free_at <= now + RATE_WINDOW:
                 upcoming = min(upcoming or free_at, free_at)
-            elif row.state == "idle" and tally.unanswered < MOST_UNANSWERED:
+            elif row.state == "idle":
                 due = [
                     m
                     for m in self._inbox.wakes_for(row, MOST_AT_ONCE)
-                    if m.id not in taken and self._suits(m, row, wakeable)
+                    if m.id not in taken and row in self._takers(m, wakeable)
                 ]
                 if wake := self._lease(row, due, now):
                     wakes.append(wake)
                     taken.update(message.id for message in wake[1])
-        attended = {scope for row in roster if row.wakeable or row.state == "busy" for scope in row.scopes}
         unattended = [
-            m for m in fresh if m.scope not in attended or (m.delivery != "wake" and not _busy(roster, m.scope))
+            message
+            for message in fresh
+            if message.id not in taken
+            and not _busy(roster, message.scope)
+            and not (message.delivery == "wake" and self._takers(message, wakeable))
         ]
         return wakes, unattended, upcoming
 
-    def _suits(self, message: Message, row: LiveSession, wakeable: list[LiveSession]) -> bool:
+    def _takers(self, message: Message, wakeable: list[LiveSession]) -> list[LiveSession]:
         """A reminder goes back to the session that set it while that can be woken. No notice wakes its sender."""
-        session = row.conversation_id
-        if message.source and self._tallies[session].chain >= LONGEST_CHAIN:
-            return False
+
+        def is_willing(row: LiveSession) -> bool:
+            tally = self._tallies.get(row.conversation_id, _Tally())
+            chained = message.source and tally.chain >= LONGEST_CHAIN
+            return message.scope in row.scopes and not chained and tally.unanswered < MOST_UNANSWERED
+
+        willing = list(filter(is_willing, wakeable))
         if message.conversation:
-            return True
-        rivals = [other.conversation_id for other in wakeable if other is not row and message.scope in other.scopes]
-        if message.wake_owner == session and any(
-            self._tallies.get(rival, _Tally()).unanswered == 0 and rival in _idle(wakeable) for rival in rivals
-        ):
-            return False  # it lost the last offer, so another gets this one
-        return message.source not in rivals if message.is_reminder else message.source != session
+            return willing
+        if not message.is_reminder:
+            willing = [row for row in willing if row.conversation_id != message.source]
+        # One that lost the last offer steps back for any other that is idle.
+        if any(row.state == "idle" and row.conversation_id != message.wake_owner for row in willing):
+            willing = [row for row in willing if row.conversation_id != message.wake_owner]
+        return [row for row in willing if row.conversation_id == message.source] or willing
 
     def _lease(
         self, row: LiveSession, due: list[Message], now: datetime
@@ -199,6 +233,17 @@ class Waking:
             if not isinstance(error, trio.TooSlowError):  # else it may yet arrive, and the lease decides
                 await trio.to_thread.run_sync(self._give_back, row.conversation_id, messages, abandon_on_cancel=True)
 
+    def _try_later(self, seen: Message, delay: timedelta) -> None:
+        """The woken turn failed before its model did anything, as when a laptop wakes before its network does."""
+        if seen.is_reminder:
+            with self._workspace.store.transaction() as transaction:
+                amend(
+                    transaction,
+                    seen,
+                    ACTOR,
+                    lambda message: transitions.retry(message, self._workspace.clock() + delay),
+                )
+
     def _give_back(self, session: str, messages: list[Message]) -> None:
         self._tallies.get(session, _Tally()).leased = []
         soon = self._workspace.clock() + timedelta(seconds=RETRY_SECONDS)
@@ -212,7 +257,3 @@ class Waking:
 
 def _busy(roster: list[LiveSession], scope: str) -> bool:
     return any(row.state == "busy" and scope in row.scopes for row in roster)
-
-
-def _idle(rows: list[LiveSession]) -> set[str]:
-    return {row.conversation_id for row in rows if row.state == "idle"}

@@ -134,9 +134,7 @@ class Messages:
                 return None
             recorded = catalog.session(message.conversation)
         state = (
-            "is not live, so this waits until it is resumed or continued"
-            if recorded
-            else "is unknown; is the id right?"
+            "is not live, so this waits until it is resumed or continued" if recorded else "is unknown, so check the id"
         )
         if recorded and recorded.scope != message.scope and "/" in message.scope:
             state = f"belongs to {recorded.scope}, and does not read this scope; send it to /user"

@@ -34,6 +34,7 @@ RETRY_SECONDS = 5.0
 _MORE = "More messages wait, and follow after the next step."
 
 Receipt = Callable[[], None]  # called on the event loop, once the text is on its way to the model
+Held = Callable[[Message], bool]  # whether a message is left to a wake
 
 log = structlog.get_logger()
 
@@ -79,14 +80,18 @@ class Inbox:
         now = self._workspace.clock()
         return changes != self._changes or now < since or (until is not None and now >= until)
 
-    def preview(self, view: View, session: str | None, budget: Budget) -> tuple[list[str], Receipt]:
+    def preview(self, view: View, session: str | None, budget: Budget, held: Held) -> tuple[list[str], Receipt]:
         """For a session's start. Nothing is used up: a session may open and close with no model request."""
         with self._workspace.index.reading() as catalog:
-            due = list(itertools.islice(self._due(catalog, view.scopes, session, "acked"), MOST_AT_ONCE))
+            due = list(
+                itertools.islice(
+                    itertools.filterfalse(held, self._due(catalog, view.scopes, session, "acked")), MOST_AT_ONCE
+                )
+            )
         lines, shown = self._render(due, budget)
         return lines, lambda: self._remember(session or "", _Reader(shown))
 
-    def deliver(self, view: View, session: str, actor: str, budget: Budget, *, hold_wakes: bool) -> tuple[str, Receipt]:
+    def deliver(self, view: View, session: str, actor: str, budget: Budget, held: Held) -> tuple[str, Receipt]:
         """For a prompt or a tool call, which a model request follows."""
         changes, now = self._indexed, self._workspace.clock()
         previewed = self._readers.get(session, _Reader()).previewed
@@ -99,7 +104,7 @@ class Inbox:
             for m in previewed
             if m.is_reminder and m.key not in still_due and not self._is_own(m, session)
         ]
-        new = [m for m in due if m.key not in seen and not (hold_wakes and m.wake_from())]
+        new = [m for m in due if m.key not in seen and not held(m)]
         lines, shown = self._render(new, budget.less([QUOTING_RULE, *taken]))
 
         def receipt() -> None:

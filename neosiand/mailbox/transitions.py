@@ -67,6 +67,11 @@ def again(message: Message, due: datetime) -> None:
     message.status, message.due_at, message.occurrence = "open", due, message.occurrence + 1
 
 
+def retry(message: Message, due: datetime) -> None:
+    if message.status == "open" and not message.claim_until:
+        again(message, due)
+
+
 def reserve(message: Message, session: str, now: datetime) -> None:
     if (start := message.wake_from()) is not None and start <= now:
         message.wake_owner, message.wake_token, message.wake_until = session, str(uuid.uuid4()), now + WAKE_LEASE
@@ -98,7 +103,7 @@ def check_open(message: Message) -> None:
 def _check_unclaimed(message: Message, session: str, now: datetime) -> None:
     check_open(message)
     if message.due_at > now:
-        raise refuse("the message is not due yet", "wait for it, or cancel it")
+        raise refuse("the message is not due yet", "wait for it; a reminder that you were given needs no ack or claim")
     if message.is_claimed(now) and message.owner != session:
         raise refuse(f"session {message.owner} has claimed the message", "leave the work to it")
 

@@ -72,7 +72,7 @@ class Message(Struct, kw_only=True):
 
     @property
     def is_reminder(self) -> bool:
-        return self.actionable and self.due_at > self.created_at
+        return self.actionable and self.due_at != self.created_at
 
     @property
     def is_broadcast(self) -> bool:

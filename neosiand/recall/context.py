@@ -11,7 +11,7 @@ from neosiand.core.projects import View
 from neosiand.core.render import QUOTING_RULE, Budget, counted, label, quote_line
 from neosiand.core.workspace import Workspace
 from neosiand.index.catalog import Catalog, Session
-from neosiand.mailbox.inbox import Inbox, Receipt
+from neosiand.mailbox.inbox import Held, Inbox, Receipt
 from neosiand.memory.listing import index_lines
 from neosiand.model.handoffs import Handoff
 from neosiand.model.time import age
@@ -40,14 +40,21 @@ class StartContext:
         return ContextResult(view.main.scope, self.render(view, PREVIEW)[0])
 
     def render(
-        self, view: View, budget: Budget, session: str | None = None, *, compacted: bool = False, warning: str = ""
+        self,
+        view: View,
+        budget: Budget,
+        session: str | None = None,
+        *,
+        compacted: bool = False,
+        warning: str = "",
+        held: Held = lambda message: False,
     ) -> tuple[str, Receipt]:
         """After a compaction a session is told of its own work only."""
         head = [f"# Shared memory for {view.main.scope}", QUOTING_RULE, HINT]
         if warning:
             head += ["## Warning: tell the user", quote_line(warning, 400)]
         budget, now = budget.less(head), self._workspace.clock()
-        inbox, receipt = self._inbox.preview(view, session, budget.share(0.4))
+        inbox, receipt = self._inbox.preview(view, session, budget.share(0.4), held)
         budget = budget.less(inbox)
         with self._workspace.index.reading() as catalog:
             waiting = [] if compacted else handoffs.pending(self._workspace.store, catalog, view.main.scope)
