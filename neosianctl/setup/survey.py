@@ -17,10 +17,18 @@ need not mind files that setup made, tables that were empty before, two parts in
 
 import os
 
-from neosianctl.setup import claude_code, codex, opencode, pi
+from neosianctl.setup import claude_code, claude_desktop, codex, cursor, muse_code, opencode, pi
 from neosiand.protocol.address import Home
 
-CLIENTS = {"claude-code": claude_code, "codex": codex, "opencode": opencode, "pi": pi}
+CLIENTS = {
+    "claude-code": claude_code,
+    "codex": codex,
+    "opencode": opencode,
+    "pi": pi,
+    "cursor": cursor,
+    "muse-code": muse_code,
+    "claude-desktop": claude_desktop,
+}
 
 
 def parse_at(pairs: list[str] | None) -> dict[str, str]:

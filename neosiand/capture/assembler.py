@@ -2,7 +2,7 @@
 
 A turn opens with whatever comes first and closes with a stop. Clients report no interruption, so a turn also closes
 when a new one is prompted or the session ends. A client may fire an event twice, as when hooks are registered at
-two levels, and the repeat is dropped.
+two levels, and the repeat is dropped. Where the stop and the answer race, the later of the two closes the turn.
 """
 
 import hashlib
@@ -43,12 +43,14 @@ class Assembler:
     def add(self, event: Event) -> Assembled | None:
         """The turn that the event closes. If the event stays open, it is then the last of `events`."""
         match event:
-            case Started(compacted=True):
+            case Started(compacted=True) | Started(awaited=False):
                 return None
             case Started() | Ended():
                 return self._close("interrupted")
+            case Stopped(races_answer=True) | Said(races_stop=True):
+                return self._join(event)
             case Stopped():
-                stop = hashlib.sha256(f"{event.turn_id} {event.answer}".encode()).hexdigest()[:16]
+                stop = _stop_key(event.turn_id, event.answer)
                 if stop == self.last_stop and not self.is_working():
                     return None
                 self.last_stop = stop
@@ -59,10 +61,40 @@ class Assembler:
         closed = None
         if isinstance(event, Prompt) and not event.subagent and self.is_working() and not self._is_part(event):
             closed = self._close("interrupted")
+        elif (early := self.early_stop()) and (isinstance(event, Prompt) or event.turn_id != early.turn_id):
+            closed = self._close(early.status)
         elif len(self.events) >= MOST_EVENTS or self.size > MOST_CHARACTERS:
             closed = self._close("continued")
         self._keep(_as_stored(event) if isinstance(event, ToolUse) else event)
         return closed
+
+    def early_stop(self) -> Stopped | None:
+        """The stop of the open turn, if it came before the answer."""
+        return next((event for event in self.events if isinstance(event, Stopped)), None)
+
+    def _join(self, half: Stopped | Said) -> Assembled | None:
+        stop, last = self.early_stop(), self.events[-1] if self.events else None
+        if isinstance(half, Said) and self._has_stopped(half) and not self._is_part(half):
+            return self._late_answer(half)
+        if isinstance(half, Stopped) and (stop or (self._has_stopped(half) and not self._is_part(half))):
+            return None
+        if not self._is_repeat(half):
+            self._keep(half)
+        answer, stop = (half, stop) if isinstance(half, Said) else (last, half)
+        if not (stop and isinstance(answer, Said)):
+            return None
+        closed = self._close(stop.status)
+        self.last_stop = _stop_key(stop.turn_id, answer.text)
+        return closed
+
+    def _has_stopped(self, event: Event) -> bool:
+        return event.turn_id is not None and (self.last_stop or "").startswith(_digest(event.turn_id))
+
+    def _late_answer(self, answer: Said) -> Assembled | None:
+        """Its turn is stored, so it becomes one of its own and stays out of the next."""
+        before, self.last_stop = self.last_stop, _stop_key(answer.turn_id, answer.text)
+        messages = _messages(answer, 0)
+        return Assembled(answer.at, messages) if messages and before != self.last_stop else None
 
     def _keep(self, event: Event) -> None:
         self.events.append(event)
@@ -72,8 +104,8 @@ class Assembler:
         """Background subagents and a manual compaction leave events between turns, which join the next one."""
         return any(not event.subagent and not isinstance(event, Compacted) for event in self.events)
 
-    def _is_part(self, prompt: Prompt) -> bool:
-        return prompt.turn_id is not None and any(e.turn_id == prompt.turn_id and not e.subagent for e in self.events)
+    def _is_part(self, event: Event) -> bool:
+        return event.turn_id is not None and any(e.turn_id == event.turn_id and not e.subagent for e in self.events)
 
     def _is_repeat(self, event: Event) -> bool:
         if isinstance(event, ToolUse):
@@ -82,6 +114,8 @@ class Assembler:
         return bool(self.events) and _same(self.events[-1], event)
 
     def _close(self, status: str | None) -> Assembled | None:
+        if (stop := self.early_stop()) and stop.races_answer:
+            status, self.last_stop = stop.status, _stop_key(stop.turn_id, "")
         status = status if self.is_working() else None
         events, self.events, self.size = self.events, [], 0
         settled = {event.call_id for event in events if isinstance(event, ToolUse) and not event.provisional}
@@ -91,6 +125,14 @@ class Assembler:
             return None
         messages[0].mark(status=status)
         return Assembled(max(event.at for event in events), messages)
+
+
+def _digest(text: str | None) -> str:
+    return hashlib.sha256((text or "").encode()).hexdigest()[:16]
+
+
+def _stop_key(turn_id: str | None, answer: str) -> str:
+    return _digest(turn_id) + _digest(answer)
 
 
 def _same(one: Event, other: Event) -> bool:

@@ -14,6 +14,7 @@ class _Event(Struct, frozen=True, kw_only=True, tag=True, omit_defaults=True):
 
 class Started(_Event, frozen=True):
     compacted: bool = False
+    awaited: bool = True  # False if the session's first prompt may overtake it
 
 
 class Prompt(_Event, frozen=True):
@@ -28,12 +29,14 @@ class ToolUse(_Event, frozen=True):
     result: str
     failed: bool = False
     provisional: bool = False  # reported as the call begins, and dropped if its outcome follows
+    roaming: bool = False  # its hook ran where the tool did, which says nothing of the project
 
 
 class Said(_Event, frozen=True):
     """Text that does not end the turn: a subagent's report, or an answer that its stop follows."""
 
     text: str
+    races_stop: bool = False  # an answer that may come before or after its stop
 
 
 class Compacted(_Event, frozen=True):
@@ -43,6 +46,7 @@ class Compacted(_Event, frozen=True):
 class Stopped(_Event, frozen=True):
     answer: str = ""
     status: str | None = None  # `failed` or `interrupted`
+    races_answer: bool = False  # the answer is an event of its own, which may follow or never come
 
 
 class Ended(_Event, frozen=True):

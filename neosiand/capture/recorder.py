@@ -15,7 +15,7 @@ from msgspec.structs import replace
 
 from neosiand.capture.dialects import dialect_of
 from neosiand.capture.dialects.base import Heard, Payload
-from neosiand.capture.events import Ended, Event, Prompt, Started
+from neosiand.capture.events import Ended, Event, Prompt, Started, ToolUse
 from neosiand.capture.intake import Intake, Live, Origin
 from neosiand.capture.lander import Lander
 from neosiand.core.caller import Caller
@@ -35,6 +35,7 @@ from neosiand.runtime.faults import fault
 SPOOLED_A_COMMIT = 200
 SWEEP_SECONDS = 30.0
 SILENT_TURN = timedelta(hours=1)  # after which an open turn is stored as interrupted
+SILENT_ANSWER = timedelta(seconds=5)  # after which a turn that has stopped is stored without its answer
 SILENT_SESSION = timedelta(days=1)  # after which a session whose process we do not know is forgotten
 
 log = structlog.get_logger()
@@ -190,8 +191,9 @@ class Recorder:
         if (event := heard.event) is None:
             return Taken(heard, "ignored")
         heard = heard._replace(session=conversation_id(heard.session))
-        cwd = payload.get("cwd")
-        directory = arrival.project or (cwd if isinstance(cwd, str) and cwd.startswith("/") else caller.directory)
+        if isinstance(event, ToolUse) and event.roaming and heard.session not in self.intake.sessions:
+            return Taken(heard, "skipped")  # its prompt was not recorded, so its project may be excluded
+        directory = arrival.project or gate.directory_of(payload, caller.directory)
         origin = self._origin(
             self.intake.sessions.get(heard.session),
             event,
@@ -233,7 +235,7 @@ class Recorder:
 
     def _sweep(self) -> None:
         for live in self._abandoned():
-            if live.origin.process and processes.is_alive(live.origin.process):
+            if live.assembler.early_stop() or (live.origin.process and processes.is_alive(live.origin.process)):
                 self.intake.add(live.id, live.origin, Ended(at=live.heard_at))
             else:
                 self._add(live.id, live.origin, Ended(at=live.heard_at))
@@ -243,7 +245,7 @@ class Recorder:
     def _abandoned(self, *, working_only: bool = False) -> list[Live]:
         def is_abandoned(live: Live) -> bool:
             silence, process = now - live.heard_at, live.origin.process
-            if live.assembler.events and silence > SILENT_TURN:
+            if live.assembler.events and silence > (SILENT_ANSWER if live.assembler.early_stop() else SILENT_TURN):
                 return True
             return not processes.is_alive(process) if process else silence > SILENT_SESSION
 

@@ -4,6 +4,7 @@ import json
 import os
 import re
 from collections.abc import Iterable
+from contextlib import suppress
 from fnmatch import fnmatchcase
 from typing import Any
 
@@ -15,6 +16,7 @@ from neosiand.protocol.errors import Refusal
 LONGEST_TEXT = 256_000
 COMMIT = "commit:"
 PATH_KEYS = ("file_path", "filePath", "notebook_path", "path")
+JSON_IN_STRINGS = ("tool_input", "tool_output", "result_json")  # as Cursor sends them
 HOST = re.compile(r"[a-z0-9][\w.-]*/.|[\w-]+\.[\w.-]+\Z")
 
 
@@ -27,12 +29,35 @@ def parse(raw: bytes) -> dict[str, Any]:
         raise Refusal("value_error", f"the event is not JSON ({cause})", "send one hook payload on stdin") from None
     if not isinstance(payload, dict):
         raise Refusal("value_error", "the event is not a JSON object", "send one hook payload on stdin")
+    payload.pop("user_email", None)
+    if "conversation_id" in payload:  # escaped, a secret would get past the scrubber and a path past the exclusions
+        payload |= {key: unwrapped(payload[key]) for key in JSON_IN_STRINGS if key in payload}
     cleaned: dict[str, Any] = clean_value(payload, LONGEST_TEXT)
     return cleaned
 
 
+def unwrapped(value: object) -> object:
+    """The object, list or text that a string holds as JSON. Anything else stays as it is."""
+    if isinstance(value, str) and value.lstrip().startswith(("{", "[", '"')):
+        with suppress(ValueError, RecursionError):
+            return json.loads(value, strict=False)
+    return value
+
+
+def directory_of(payload: dict[str, Any], hooks_directory: str) -> str:
+    """Where the event says that its session runs. Cursor's hooks run in its own folder, and name the workspace."""
+    elsewhere = os.path.expanduser("~") if "workspace_roots" in payload else hooks_directory
+    places = (*_roots(payload), payload.get("cwd"))
+    return next((place for place in places if isinstance(place, str) and place.startswith("/")), elsewhere)
+
+
+def _roots(payload: dict[str, Any]) -> list[object]:
+    return roots if isinstance(roots := payload.get("workspace_roots"), list) else []
+
+
 def is_excluded(settings_path: str, directory: str, payload: dict[str, Any]) -> bool:
-    """Whether recording is off for the session's project, where the agent stands, or the file that a tool names.
+    """Whether recording is off for the session's project, any folder of its workspace, where the agent stands, or the
+    file that a tool names.
 
     Unreadable settings raise: they may exclude this very project, so nothing is recorded.
     """
@@ -40,8 +65,9 @@ def is_excluded(settings_path: str, directory: str, payload: dict[str, Any]) -> 
         return False
     arguments = payload.get("tool_input")
     named = [arguments.get(key) for key in PATH_KEYS] if isinstance(arguments, dict) else []
-    places = {place for place in (directory, payload.get("cwd"), *named) if isinstance(place, str)}
-    return any(exclusions(entries, os.path.join(directory, place[:4096])) for place in places)
+    places = {place for place in (directory, *_roots(payload), payload.get("cwd"), *named) if isinstance(place, str)}
+    base = directory_of(payload, directory) if _roots(payload) else directory
+    return any(exclusions(entries, os.path.join(base, place[:4096])) for place in places)
 
 
 def exclusions(entries: Iterable[str], directory: str) -> list[str]:

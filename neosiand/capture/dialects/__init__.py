@@ -4,11 +4,15 @@ from neosiand.capture.dialects.adapter import Adapter
 from neosiand.capture.dialects.base import Dialect
 from neosiand.capture.dialects.claude_code import ClaudeCode
 from neosiand.capture.dialects.codex import Codex
+from neosiand.capture.dialects.cursor import Cursor
+from neosiand.capture.dialects.muse_code import MuseCode
 from neosiand.protocol.errors import Refusal
 
 DIALECTS: dict[str, Dialect] = {
     "claude-code": ClaudeCode(),
     "codex": Codex(),
+    "cursor": Cursor(),
+    "muse-code": MuseCode(),
     "opencode": Adapter(),
     "pi": Adapter(),
 }
