@@ -49,20 +49,21 @@ def this_arrival(agent: str, payload: bytes) -> dict[str, object]:
 
 def deliver(home: Home, arrival: dict[str, object], caller: dict[str, object]) -> bytes:
     """What the client should read. An event that the daemon does not confirm goes to the spool."""
-    starting = b'"SessionStart"' in arrival["payload"]  # type: ignore[operator]
+    starting = b'essionStart"' in arrival["payload"]  # type: ignore[operator]
     patience = AILING_DEADLINE_SECONDS if not starting and home.backlog() else DEADLINE_SECONDS
     deadline = time.monotonic() + patience
+    cannot_start = False
     for _ in range(2):  # an outdated or dying daemon gets one successor
         try:
             return _ask(home, [1, "hook", arrival, caller], deadline)
         except ConnectionError:
             continue
-        except Exception:
+        except Exception as error:
+            cannot_start = isinstance(error, ChildProcessError)
             break
     from neosiand.hooks.spool import spool
 
-    spool(home, arrival, caller)
-    return b""
+    return spool(home, arrival, caller, cannot_start)
 
 
 def _ask(home: Home, request: list[object], deadline: float) -> bytes:

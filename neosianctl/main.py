@@ -11,6 +11,10 @@ from neosianctl.command import Command, UsageError
 from neosianctl.output import emit, fail, warn
 from neosiand.protocol.errors import Refusal
 
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable
+
 # verb: (module, summary)
 VERBS = {
     "search": ("history", "Find turns, notes and messages"),
@@ -36,12 +40,15 @@ VERBS = {
     "import": ("custody", "Bring an export into the store"),
     "mcp": ("mcp", "Serve MCP on stdin and stdout"),
     "setup": ("setup", "Connect coding agents"),
+    "uninstall": ("uninstall", "Disconnect them and stop the daemon; the data stays"),
+    "doctor": ("doctor", "Check everything, and repair what is safe to"),
     "status": ("status", "Show the daemon, the clients and anything wrong"),
     "daemon": ("daemon", "Start, stop or restart the daemon, or show its log"),
     "index": ("status", "Wait for the search index, or rebuild it"),
     "demo": ("demo", "See the main job in a throwaway home"),
     "docs": ("reference", "Print the manual"),
     "schema": ("reference", "Print JSON Schemas and error codes"),
+    "completion": ("completion", "Print the completion script for bash, zsh or fish"),
     "version": ("status", "Print the version"),
 }
 
@@ -69,9 +76,8 @@ def run(arguments: list[str]) -> int:
     try:
         if verb not in VERBS:
             raise UsageError(f"unknown command {verb!r}", _overview())
-        module = __import__(f"neosianctl.commands.{VERBS[verb][0]}", fromlist=["*"])
-        function = getattr(module, f"do_{verb.replace('-', '_')}")
-        return function(Command(verb, function.__doc__, arguments[1:])) or 0
+        function = function_of(verb)
+        return function(Command(verb, function.__doc__ or "", arguments[1:])) or 0
     except SystemExit as leaving:  # after --help
         return int(leaving.code or 0)
     except UsageError as error:
@@ -87,6 +93,12 @@ def run(arguments: list[str]) -> int:
     if "--json" in arguments:
         emit(failure)
     return code
+
+
+def function_of(verb: str) -> "Callable[[Command], int | None]":
+    module = __import__(f"neosianctl.commands.{VERBS[verb][0]}", fromlist=["*"])
+    function: Callable[[Command], int | None] = getattr(module, f"do_{verb.replace('-', '_')}")
+    return function
 
 
 def _overview() -> str:

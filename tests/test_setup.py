@@ -11,7 +11,7 @@ from neosianctl.setup import jsonc
 from neosianctl.setup.claude_code import EVENTS, edits
 from neosianctl.setup.commands import hook_command, relay_command, wake_command
 from neosianctl.setup.survey import client_rows
-from tests.support.machine import BIN
+from tests.support.machine import BIN, until
 from tests.support.mcp import Stdio
 
 FOREIGN = {"type": "command", "command": "notify-send 'neosian record'"}
@@ -210,8 +210,7 @@ def test_a_bad_or_unconfirmed_write_is_a_usage_error(machine, settings, flags):
     assert not settings.exists()
 
 
-@pytest.mark.parametrize(("typed", "connected"), [(b"\n", True), (b"what\nN\n", False), (b"\x04", False)])
-def test_a_terminal_is_asked(machine, settings, typed, connected):
+def set_up_on_a_terminal(machine, typed):
     keyboard, terminal = pty.openpty()
     try:
         os.write(keyboard, typed)
@@ -220,6 +219,11 @@ def test_a_terminal_is_asked(machine, settings, typed, connected):
     finally:
         os.close(keyboard)
         os.close(terminal)
+
+
+@pytest.mark.parametrize(("typed", "connected"), [(b"\n", True), (b"what\nN\n", False), (b"\x04", False)])
+def test_a_terminal_is_asked(machine, settings, typed, connected):
+    set_up_on_a_terminal(machine, typed)
     assert settings.exists() == connected
 
 
@@ -250,3 +254,59 @@ def test_the_survey_imports_nothing_slow(machine):
     loaded = set(machine.run(sys.executable, "-I", "-S", "-c", program).stdout.split())
     assert "neosianctl.setup.claude_code" in loaded
     assert not loaded & {"typing", "dataclasses", "pathlib", "shutil", "subprocess", "psutil", "difflib"}
+
+
+def test_a_client_is_registered_at_one_level_only(machine, settings):
+    in_project = machine.project / ".claude/settings.json"
+    machine.ctl(*CONNECT, "--level", "project")
+    assert (registered(in_project), settings.exists()) == (all_ours(machine), False)
+    assert machine.json("status")["clients"][0].items() >= {"level": "project", "problem": None}.items()
+    settings.write_bytes(in_project.read_bytes())
+    assert machine.json("status")["double_fire"] == ["claude-code"]
+    machine.ctl(*CONNECT, cwd=machine.folder)
+    assert (registered(settings), os.listdir(machine.project)) == (all_ours(machine), [])
+    assert "already records" in machine.ctl(*CONNECT, "--level", "project", code=1).stderr
+    assert "no project level" in machine.ctl(*CONNECT, "--level", "project", cwd=machine.folder, code=1).stderr
+
+
+def test_a_server_written_by_hand_for_a_project_stays(machine, settings):
+    entry = {"command": "neosianctl", "args": ["mcp", "--scope", "team:orchard"]}
+    (file := machine.project / ".mcp.json").write_text(text := json.dumps({"mcpServers": {"neosian-memory": entry}}))
+    machine.ctl(*CONNECT)
+    assert file.read_text() == text
+
+
+def test_each_half_installs_alone(machine, settings):
+    keys = {"success", "client", "label", "level", "config_path", "displaced", "written", "created"}
+    server = machine.json("mcp", "install", "--client", "claude-code", "--write")
+    assert server.keys() >= keys | {"servers_key", "server_name", "entry", "mcp_shadowed_by", "apply", "note"}
+    assert server["written"] and not settings.exists()
+    hooks = machine.json("record", "install", "--client", "claude-code", "--write")
+    assert hooks.keys() >= keys | {"hooks", "plugin", "command", "trust_hint"}
+    assert registered(settings) == all_ours(machine)
+
+
+@pytest.fixture
+def past(machine, settings):
+    (folder := settings.parent / "projects/-orchard/memory").mkdir(parents=True)
+    (folder / "MEMORY.md").write_text("Quinces ripen late.")
+    common = {"sessionId": "s1", "cwd": str(machine.project), "timestamp": "2026-01-01T10:00:00Z"}
+    prompt = {"type": "user", "uuid": "u1", "message": {"role": "user", "content": "graft the medlar"}}
+    (transcript := folder.parent / "s1.jsonl").write_text(json.dumps(common | prompt) + "\n")
+    os.utime(transcript, (0, 0))
+
+
+def test_the_past_is_pointed_out_and_imported_only_when_asked_for(machine, past):
+    report = machine.json(*CONNECT)
+    assert report["backfill"] is None and machine.json("status")["backfill"] is None
+    assert machine.run("sh", "-c", report["native_memory"][0]["command"], cwd=machine.folder).returncode == 0
+    assert machine.json("search", "quinces")["hits"]
+    assert machine.json(*CONNECT, "--backfill")["native_memory"] == []
+    until(lambda: machine.json("search", "medlar")["hits"])
+
+
+def test_a_terminal_unticks_a_client_and_is_offered_the_past(machine, settings, past):
+    (machine.folder / ".codex").mkdir()
+    set_up_on_a_terminal(machine, b"2\n\n\n")
+    assert (settings.exists(), os.listdir(machine.folder / ".codex")) == (True, [])
+    until(lambda: machine.json("search", "medlar")["hits"])

@@ -25,24 +25,32 @@ def do_capture(command: Command) -> None:
     return say(f"Recording is {'on' if result['capture'] else 'off'} for {result['project']} and the folders in it")
 
 
-def do_record(command: Command) -> None:
+def do_record(command: Command) -> int | None:
     """Record one hook event from stdin, and print what the client should read.
 
     The hook that `setup` registers does the same in half the time, and never fails.
 
     example: neosianctl record --json < event.json
     """
+    if command.arguments[:1] == ["install"]:
+        from neosianctl.commands.setup import install_hooks
+
+        return command.subcommand({"install": install_hooks})
+    command.add_argument("install", nargs="?", choices=["install"], help="register the hooks with a client instead")
     command.option("--agent", "NAME", "the client that sent the event (default claude-code)", default="claude-code")
     command.option("--project", "DIR", "the project's directory (default: the one in the event)")
     command.option("--spool", "DIR", "accepted and unused: the spool is in the home")
     command.mount_options()
     try:
-        options = command.parse()
+        if (options := command.parse()).install:
+            command.error("the subcommand comes before its flags")
     except UsageError as error:  # run as a hook, exit 2 would block the agent
         raise Refusal("value_error", str(error), "see `neosianctl record --help`") from None
     arrival = this_arrival(options.agent, sys.stdin.buffer.read())
     if options.project:
         arrival["project"] = os.path.abspath(options.project)
     if options.json:
-        return emit(command.call("record", **arrival))
-    return print(deliver(command.home, arrival, this_caller() | command.caller).decode(), end="")
+        emit(command.call("record", **arrival))
+    else:
+        print(deliver(command.home, arrival, this_caller() | command.caller).decode(), end="")
+    return None

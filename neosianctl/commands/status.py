@@ -7,6 +7,7 @@ import os
 from neosianctl.client import Client, DaemonDown
 from neosianctl.command import Command
 from neosianctl.output import emit, presence, say, when
+from neosianctl.setup import offline
 from neosianctl.setup.survey import client_rows, parse_at
 from neosiand import __version__
 from neosiand.protocol.errors import Refusal
@@ -23,24 +24,44 @@ def do_status(command: Command) -> None:
 
     example: neosianctl status --json
     """
-    command.option("--at", "CLIENT=DIR", "a client's configuration is in DIR", action="append", default=[])
+    at_option(command)
     command.mount_options()
-    options, home = command.parse(), command.home
+    options = command.parse()
+    status = gather(command, places_of(command))
+    return emit(status) if options.json else show(status, [])
+
+
+def at_option(command: Command) -> None:
+    command.option("--at", "CLIENT=DIR", "where a client keeps its settings; may be repeated", action="append")
+
+
+def places_of(command: Command) -> dict[str, str]:
     try:
-        places = parse_at(options.at)
+        return parse_at(command.options.at)
     except ValueError as error:
         command.error(str(error))
+
+
+def gather(command: Command, places: dict[str, str], only: list[str] | None = None) -> dict[str, Any]:
+    home = command.home
+    clients = [row for row in client_rows(home, places) if not only or row["client"] in only]
     status: dict[str, Any] = {
         "version": __version__,
         "home": home.path,
         "home_exists": os.path.isdir(home.path),
         "config_path": home.settings,
         "config_exists": os.path.exists(home.settings),
-        "clients": client_rows(home, places),
+        "clients": clients,
+        "double_fire": [row["client"] for row in clients if row["level"] == "both"],
     }
     status |= _ask_daemon(command)
     status["findings"] += _client_findings(status)
-    return emit(status) if options.json else say("\n".join(f"{name:<9}{line}" for name, line in _lines(status)))
+    return status
+
+
+def show(status: dict[str, Any], more: list[tuple[str, str]]) -> None:
+    lines = _lines(status) + more + [("finding", finding) for finding in status["findings"]]
+    say("\n".join(f"{name:<9}{line}" for name, line in lines))
 
 
 def do_index(command: Command) -> None:
@@ -72,13 +93,7 @@ def _ask_daemon(command: Command) -> dict[str, Any]:
         pass
     except Refusal as refusal:
         findings.append(f"{refusal.message}; {refusal.hint}")
-    try:
-        backlog = len(command.home.backlog())
-    except OSError:
-        backlog = 0
-    if backlog:
-        findings.append(f"{backlog} events wait in the spool; `neosianctl daemon start` stores them")
-    return {"daemon": None, "scopes": None, "last_session": None, "live": [], "backlog": backlog, "findings": findings}
+    return offline.status(command.home, findings)
 
 
 def _client_findings(status: dict[str, Any]) -> list[str]:
@@ -111,6 +126,15 @@ def _lines(status: dict[str, Any]) -> list[tuple[str, str]]:
         facts = (row["agent"], row["conversation_id"], row["scope"].rpartition(":")[2], row["branch"], presence(row))
         lines.append(("live", "  ".join(filter(None, facts))))
     for row in status["clients"]:
-        state = "connected" if row["hooks_present"] else "not connected; run `neosianctl setup --write`"
-        lines.append(("client", f"{row['label']}: {state if row['installed'] else 'not installed'}"))
-    return lines + [("finding", finding) for finding in status["findings"]]
+        if row["installed"]:
+            lines.append(("client", f"{row['label']}: {_state(row, status['hooks_fired'].get(row['client']))}"))
+    if absent := [row["label"] for row in status["clients"] if not row["installed"]]:
+        lines.append(("client", f"not installed: {', '.join(absent)}"))
+    return lines
+
+
+def _state(row: dict[str, Any], fired: str | None) -> str:
+    where = " in this project" if row["level"] == "project" else ""
+    if row["hooks_present"]:
+        return f"connected{where}, " + (f"hook last fired {when(fired)}" if fired else "no hook has fired yet")
+    return f"memory tools only{where}" if row["mcp_registered"] else "not connected; run `neosianctl setup --write`"

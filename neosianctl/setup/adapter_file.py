@@ -3,7 +3,8 @@
 It is a header, `const COMMAND = [...]`, `hooks/adapters/relay.js`, and `hooks/adapters/<agent>.js`, which uses
 `openRelay` and `COMMAND`. A client's module calls, with the path at which neosian puts its own adapter:
 
-    edit(home, agent, path)             the `Edit` for its "hooks" part; it makes the file's folder
+    edit(home, agent, path)             the `Edit` for its "hooks" part
+    removal(path)                       its `Removal`
     survey(home, agent, path, label)    its status row's keys, but for `mcp_registered`
 """
 
@@ -13,7 +14,7 @@ import os
 import neosiand
 from neosianctl.setup import hook_table
 from neosianctl.setup.commands import adapter_command
-from neosianctl.setup.edits import Edit, read
+from neosianctl.setup.edits import Edit, Removal, read
 from neosiand.protocol.address import Home
 
 OUR_MARK, NEOSIAN_MARK = "// neosiand adapter", "// neosian record"
@@ -23,14 +24,6 @@ SOURCES = f"{os.path.dirname(neosiand.__file__)}/hooks/adapters"
 
 
 class _WholeFile(Edit):
-    def write(self) -> None:
-        try:
-            os.makedirs(os.path.dirname(self.path), exist_ok=True)
-        except OSError as error:
-            self._refuse(error)
-        else:
-            super().write()
-
     def diff(self) -> str:
         lines = (self.after or b"").decode(errors="replace").splitlines()
         shown = [f"--- {self.path}", f"+++ {self.path}", f"@@ the whole file, {len(lines)} lines @@"]
@@ -39,7 +32,7 @@ class _WholeFile(Edit):
 
 def edit(home: Home, agent: str, path: str) -> Edit:
     command = adapter_command(home, agent)
-    report: dict[str, object] = {"command": command, "displaced": None, "note": None}
+    report: dict[str, object] = {"command": command, "plugin": path, "displaced": None, "note": None}
 
     def change(data: bytes) -> bytes:
         old, new = _text(data), _source(command, agent)
@@ -50,6 +43,13 @@ def edit(home: Home, agent: str, path: str) -> Edit:
         return data if old == new else new.encode()
 
     return _WholeFile(path, change, "// Nothing: setup writes this file whole.", report)
+
+
+def removal(path: str) -> Removal:
+    def change(data: bytes, neosian: bool) -> bytes | None:
+        return None if _text(data).startswith((OUR_MARK, NEOSIAN_MARK) if neosian else OUR_MARK) else data
+
+    return Removal(path, change)
 
 
 def survey(home: Home, agent: str, path: str, label: str) -> dict[str, object]:

@@ -4,6 +4,7 @@ import json
 import os
 import shutil
 import sys
+from contextlib import suppress
 
 import neosiand.hooks
 from neosiand.host import disk
@@ -39,3 +40,5 @@ def install(home: Home, directory: str) -> None:
 def remove(directory: str) -> None:
     if is_installed(directory):
         shutil.rmtree(folder_in(directory))
+        with suppress(OSError):  # it holds other skills
+            os.rmdir(os.path.dirname(folder_in(directory)))

@@ -8,7 +8,7 @@ import re
 
 from neosianctl.setup import hook_table, jsonc, server_table, toml_table
 from neosianctl.setup.commands import hook_command, relay_command
-from neosianctl.setup.edits import Edit, read
+from neosianctl.setup.edits import Edit, Removal, read
 from neosiand.protocol.address import Home
 
 TYPE_CHECKING = False  # `status` imports this module and cannot afford `typing`
@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from typing import Any
 
 LABEL = "Codex"
+LEVELS = ("user", "project")
 # Each event with the name under which Codex notes that its hook is trusted.
 EVENTS = {
     "SessionStart": "session_start",
@@ -38,19 +39,35 @@ def usual_directory() -> str:
     return os.environ.get("CODEX_HOME") or "~/.codex"
 
 
-def edits(home: Home, directory: str) -> dict[str, Edit]:
+def transcripts(directory: str) -> str:
+    return f"{directory}/sessions"
+
+
+def edits(home: Home, directory: str, project: str | None = None) -> dict[str, Edit]:
     """What connecting changes, under the names that `setup --json` gives each part."""
-    return {"hooks": _edit_hooks(home, directory), "mcp": _edit_server(home, directory)}
+    folder = _folder(directory, project)
+    return {"hooks": _edit_hooks(home, folder), "mcp": _edit_server(home, folder)}
 
 
-def survey(home: Home, directory: str) -> dict[str, object]:
+def removals(directory: str, project: str | None = None) -> dict[str, Removal]:
+    def change(data: bytes, neosian: bool) -> bytes:
+        goes = hook_table.server_goes(hook_table.words_of(toml_table.member(data, *SERVER)), neosian)
+        return toml_table.without_table(data, *SERVER) if goes else data
+
+    folder = _folder(directory, project)
+    return {"hooks": hook_table.removal(f"{folder}/hooks.json"), "mcp": Removal(f"{folder}/config.toml", change)}
+
+
+def survey(home: Home, directory: str, project: str | None = None) -> dict[str, object]:
     """The keys of the status row that differ from those of a client that is not connected."""
-    path = f"{directory}/hooks.json"
+    folder = _folder(directory, project)
+    path = f"{folder}/hooks.json"
     try:
         table = jsonc.member(jsonc.loads(read(path) or b""), "hooks", dict)
         row = hook_table.survey(LABEL, REPAIR, home.path, path, table, _with_hooks(home, table))
-        path = f"{directory}/config.toml"
+        path = f"{folder}/config.toml"
         config, wanted = read(path) or b"", _server(home)
+        reviews = (read(f"{directory}/config.toml") or b"") if project else config
         if toml_table.render(*SERVER, wanted).encode() in config:  # which spares `status` the parser
             server = wanted
         else:
@@ -60,7 +77,7 @@ def survey(home: Home, directory: str) -> dict[str, object]:
     if row.get("hooks_present") and not row["problem"]:
         if not wanted.items() <= server.items():
             row["problem"] = f"{LABEL}'s MCP server is missing, or of another home or installation; {REPAIR}"
-        elif not _were_reviewed(table, shell_line(home), config):
+        elif not _were_reviewed(table, shell_line(home), reviews, project):
             row["problem"] = TRUST
     return row | {"mcp_registered": hook_table.is_ours(hook_table.words_of(server))}
 
@@ -73,6 +90,10 @@ def shell_line(home: Home) -> str:
         return "'" + re.sub(r"['\\]", r"'\\\g<0>'", word) + "'"
 
     return " ".join(["exec", *map(quoted, hook_command(home, "codex"))])
+
+
+def _folder(directory: str, project: str | None) -> str:
+    return f"{project}/.codex" if project else directory
 
 
 def _with_hooks(home: Home, table: dict[str, Any]) -> dict[str, Any]:
@@ -117,10 +138,11 @@ def _edit_server(home: Home, directory: str) -> Edit:
     return Edit(f"{directory}/config.toml", change, toml_table.render(*SERVER, wanted), report, private=True)
 
 
-def _were_reviewed(table: dict[str, Any], line: str, config: bytes) -> bool:
+def _were_reviewed(table: dict[str, Any], line: str, config: bytes, project: str | None) -> bool:
     """Whether Codex has noted a review for each of our hooks' places. Only Codex can check the hash in the note."""
+    file = f"{os.path.basename(project)}/.codex/hooks.json" if project else "hooks.json"
     return all(
-        f"hooks.json:{key}:{number}:{index}".encode() in config
+        f"{file}:{key}:{number}:{index}".encode() in config
         for event, key in EVENTS.items()
         for number, group in enumerate(table[event])
         for index, entry in enumerate(hook_table.entries_of(group))

@@ -31,7 +31,7 @@ class Removal:
 
 
 class Edit:
-    """`change` turns the file's bytes into the wanted ones, or raises ValueError with the reason it will not.
+    """`change` turns the file's bytes into the wanted ones, or None to delete it, or raises ValueError with a reason.
 
     `fragment` is what a person would then add by hand. `report` holds the `--json` keys particular to the edit.
     The diff of a `private` file shows the fragment only, as the lines that it replaces may hold credentials.
@@ -40,7 +40,7 @@ class Edit:
     def __init__(
         self,
         path: str,
-        change: Callable[[bytes], bytes],
+        change: Callable[[bytes], bytes | None],
         fragment: str,
         report: dict[str, object],
         private: bool = False,
@@ -51,6 +51,7 @@ class Edit:
         self.after: bytes | None = None
         self.error: str | None = None
         self.written = False
+        self.made_folders: list[str] = []  # innermost first
         try:
             self.before = self.after = read(path)
             self.after = change(self.before or b"")
@@ -62,14 +63,18 @@ class Edit:
         return self.after != self.before
 
     def write(self) -> None:
-        if self.after is None or not self.changed:
+        if not self.changed:
             return
         try:
             if read(self.path) != self.before:
-                raise ValueError("another program changed it just now; run setup again")
+                raise ValueError("another program changed it just now; try again")
             if self.before is not None and not os.stat(self.path).st_mode & 0o222:
                 raise ValueError("it is read-only")
-            disk.replace(self.path, self.after)
+            if self.after is None:
+                os.unlink(os.path.realpath(self.path))  # what was written is the target of any link
+            else:
+                self._make_folder(os.path.dirname(self.path))
+                disk.replace(self.path, self.after)
             self.written = True
         except (OSError, ValueError) as error:
             self._refuse(error)
@@ -81,7 +86,7 @@ class Edit:
         lines = [f"--- {self.path}", f"+++ {self.path}"]
         if not self.changed:
             return ""
-        if self._private:
+        if self._private or len((self.before or b"").strip().splitlines()) == 1:  # the one line holds everything
             return "\n".join([*lines, "@@ merged in @@", *(f"+{line}" for line in self.fragment.splitlines())])
         old, new = ((data or b"").decode(errors="replace").splitlines() for data in (self.before, self.after))
         matcher = SequenceMatcher(None, [line.rstrip(",") for line in old], [line.rstrip(",") for line in new])
@@ -90,6 +95,12 @@ class Edit:
                 lines.append(f"@@ line {start + 1} @@")
                 lines += [f"-{line}" for line in old[start:end]] + [f"+{line}" for line in new[new_start:new_end]]
         return "\n".join(lines)
+
+    def _make_folder(self, folder: str) -> None:
+        if not os.path.isdir(folder):
+            self.made_folders.append(folder)
+            self._make_folder(os.path.dirname(folder))
+            os.mkdir(folder)
 
     def _refuse(self, error: Exception) -> None:
         self.error = f"{self.path} was left as it is: {error}"

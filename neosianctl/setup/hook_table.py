@@ -85,6 +85,11 @@ def goes(words: list[str], neosian: bool) -> bool:
     return _records(words) if neosian else is_ours(words)
 
 
+def server_goes(words: list[str], neosian: bool) -> bool:
+    """The same for an MCP server. One that a user wrote by hand under our name, such as `neosianctl mcp`, stays."""
+    return is_ours(words) or (neosian and bool(_pairs(words) & {("-m", "neosian.mcp"), ("neosian", "mcp")}))
+
+
 def without_entries(settings: dict[str, Any], neosian: bool) -> dict[str, Any]:
     """The settings without our hooks."""
     table = jsonc.member(settings, "hooks", dict)
@@ -151,6 +156,10 @@ def _split(command: str) -> list[str]:
         return []
 
 
+def _pairs(words: list[str]) -> set[tuple[str, str]]:
+    return set(zip(map(os.path.basename, words), words[1:], strict=False))
+
+
 def _records(words: list[str]) -> bool:
-    pairs = set(zip(map(os.path.basename, words), words[1:], strict=False))
+    pairs = _pairs(words)
     return is_ours(words) or bool(pairs & {("-m", "neosian.record"), ("neosian", "record"), ("neosianctl", "record")})

@@ -9,6 +9,7 @@ from typing import Any
 import psutil
 
 from neosianctl.client import START_SECONDS, Client, DaemonDown
+from neosianctl.setup import service
 from neosianctl.setup.service import Service
 from neosiand.host import disk
 from neosiand.protocol import launch
@@ -35,6 +36,18 @@ def install(manager: Service, write: bool) -> dict[str, Any]:
                 with suppress(OSError):
                     os.unlink(path)
     return {"manager": None, "files": [], "changed": False, "reason": reason}
+
+
+def uninstall(manager: Service, write: bool) -> list[str]:
+    """Stop and remove the service, and return the files that it had."""
+    files = list(filter(os.path.exists, manager.files())) if service.is_login_home() else []
+    if write and files:
+        if not manager.obstacle():
+            stop(manager.home, manager)
+            manager.disable()
+        for path in files:
+            os.unlink(path)
+    return files
 
 
 def _activate(manager: Service, changed: dict[str, bytes]) -> None:

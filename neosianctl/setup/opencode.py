@@ -7,7 +7,7 @@ import os
 
 from neosianctl.setup import adapter_file, hook_table, jsonc
 from neosianctl.setup.commands import relay_command
-from neosianctl.setup.edits import Edit, read
+from neosianctl.setup.edits import Edit, Removal, read
 from neosianctl.setup.server_table import NAME
 from neosiand.protocol.address import Home
 
@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from typing import Any
 
 LABEL, AGENT = "OpenCode", "opencode"
+LEVELS = ("user", "project")
 PLUGIN = "plugins/neosian-record.js"  # neosian's name, so that one replaces the other
 REPAIR = f"run `neosianctl setup --write --client {AGENT}`"
 
@@ -24,7 +25,12 @@ def usual_directory() -> str:
     return os.environ.get("OPENCODE_CONFIG_DIR") or f"{os.environ.get('XDG_CONFIG_HOME') or '~/.config'}/opencode"
 
 
-def edits(home: Home, directory: str) -> dict[str, Edit]:
+def transcripts(directory: str) -> str:
+    """Its data is not with its settings."""
+    return os.path.abspath(os.path.expanduser(f"{os.environ.get('XDG_DATA_HOME') or '~/.local/share'}/opencode"))
+
+
+def edits(home: Home, directory: str, project: str | None = None) -> dict[str, Edit]:
     # In 2.x's code mode, the tools would be reachable only from a script.
     entry = {"type": "local", "command": relay_command(home, AGENT), "codemode": False}
     report: dict[str, object] = {"servers_key": "mcp", "server_name": NAME, "entry": entry}
@@ -40,13 +46,29 @@ def edits(home: Home, directory: str) -> dict[str, Edit]:
 
     fragment = json.dumps({"mcp": {NAME: entry}}, indent=2)
     return {
-        "hooks": adapter_file.edit(home, AGENT, f"{directory}/{PLUGIN}"),
-        "mcp": Edit(_settings_file(directory), change, fragment, report, private=True),
+        "hooks": adapter_file.edit(home, AGENT, _plugin(directory, project)),
+        "mcp": Edit(_settings_file(project or directory), change, fragment, report, private=True),
     }
 
 
-def survey(home: Home, directory: str) -> dict[str, object]:
-    row, path = adapter_file.survey(home, AGENT, f"{directory}/{PLUGIN}", LABEL), _settings_file(directory)
+def removals(directory: str, project: str | None = None) -> dict[str, Removal]:
+    def change(data: bytes, neosian: bool) -> bytes:
+        settings = jsonc.loads(data)
+        servers = _servers(settings)
+        if not hook_table.server_goes(_command(servers), neosian):
+            return data
+        del servers[NAME]
+        return jsonc.rewrite(data, jsonc.with_member(settings, "mcp", settings["mcp"]))
+
+    plugin = adapter_file.removal(_plugin(directory, project))
+    return {"hooks": plugin, "mcp": Removal(_settings_file(project or directory), change)}
+
+
+def survey(home: Home, directory: str, project: str | None = None) -> dict[str, object]:
+    row, path = (
+        adapter_file.survey(home, AGENT, _plugin(directory, project), LABEL),
+        _settings_file(project or directory),
+    )
     try:
         command = _command(_servers(jsonc.loads(read(path) or b"")))
     except (OSError, ValueError) as error:
@@ -54,6 +76,10 @@ def survey(home: Home, directory: str) -> dict[str, object]:
     if row.get("hooks_present") and not row["problem"] and command != relay_command(home, AGENT):
         row["problem"] = f"{LABEL}'s MCP server is missing, or of another home or installation; {REPAIR}"
     return row | {"mcp_registered": hook_table.is_ours(command)}
+
+
+def _plugin(directory: str, project: str | None) -> str:
+    return f"{project}/.opencode/{PLUGIN}" if project else f"{directory}/{PLUGIN}"
 
 
 def _settings_file(directory: str) -> str:

@@ -4,10 +4,11 @@ import os
 
 from neosianctl.setup import adapter_file, server_table
 from neosianctl.setup.commands import relay_command
-from neosianctl.setup.edits import Edit
+from neosianctl.setup.edits import Edit, Removal
 from neosiand.protocol.address import Home
 
 LABEL = "Pi"
+LEVELS = ("user", "project")
 EXTENSION = "extensions/neosian-record.ts"  # neosian's name for its own, so that the two never both record
 REPAIR = "run `neosianctl setup --write --client pi`"
 
@@ -16,7 +17,12 @@ def usual_directory() -> str:
     return os.environ.get("PI_CODING_AGENT_DIR") or "~/.pi/agent"
 
 
-def edits(home: Home, directory: str) -> dict[str, Edit]:
+def transcripts(directory: str) -> str:
+    return os.path.abspath(os.path.expanduser(os.environ.get("PI_CODING_AGENT_SESSION_DIR") or f"{directory}/sessions"))
+
+
+def edits(home: Home, directory: str, project: str | None = None) -> dict[str, Edit]:
+    directory = _folder(directory, project)
     program, *arguments = relay_command(home, "pi")
     # Without `exposure` the model reaches the tools only by writing scripts.
     server = {"command": program, "args": arguments, "exposure": "direct"}
@@ -26,7 +32,17 @@ def edits(home: Home, directory: str) -> dict[str, Edit]:
     }
 
 
-def survey(home: Home, directory: str) -> dict[str, object]:
+def removals(directory: str, project: str | None = None) -> dict[str, Removal]:
+    folder = _folder(directory, project)
+    return {"hooks": adapter_file.removal(f"{folder}/{EXTENSION}"), "mcp": server_table.removal(f"{folder}/mcp.json")}
+
+
+def _folder(directory: str, project: str | None) -> str:
+    return f"{project}/.pi" if project else directory
+
+
+def survey(home: Home, directory: str, project: str | None = None) -> dict[str, object]:
+    directory = _folder(directory, project)
     row, path = adapter_file.survey(home, "pi", f"{directory}/{EXTENSION}", LABEL), f"{directory}/mcp.json"
     try:
         relays = server_table.our_commands(path)

@@ -34,7 +34,7 @@ def removal(path: str) -> Removal:
     def change(data: bytes, neosian: bool) -> bytes:
         settings = jsonc.loads(data)
         servers = jsonc.member(settings, KEY, dict)
-        if NAME not in servers or not (neosian or hook_table.is_ours(_words(servers[NAME]))):
+        if not hook_table.server_goes(_words(servers.get(NAME)), neosian):
             return data
         return jsonc.rewrite(data, jsonc.with_member(settings, KEY, jsonc.with_member(servers, NAME, None)))
 

@@ -38,6 +38,10 @@ class Service(ABC):
         """Have the manager read the files, and start the daemon at each login."""
 
     @abstractmethod
+    def disable(self) -> None:
+        """Undo `enable`, while the files are still there."""
+
+    @abstractmethod
     def is_running(self) -> bool: ...
 
     @abstractmethod
@@ -82,6 +86,9 @@ class Systemd(Service):
         _run("systemctl", "--user", "daemon-reload")
         self._both("enable")
 
+    def disable(self) -> None:
+        self._both("disable")
+
     def is_running(self) -> bool:
         return "ActiveState=active" in _run("systemctl", "--user", "show", "-p", "ActiveState", f"{self.name}.service")
 
@@ -109,6 +116,9 @@ class Launchd(Service):
 
     def enable(self) -> None:
         _run("launchctl", "enable", f"{self.domain}/{self.name}")
+
+    def disable(self) -> None:
+        """An agent goes with its file. `launchctl disable` would leave a mark that outlives it."""
 
     def is_running(self) -> bool:
         return "state = running" in self._state()
