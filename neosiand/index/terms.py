@@ -41,7 +41,8 @@ _WORD_BYTES = (ascii_letters + digits + "_").encode() + bytes(range(128, 256))
 _SEPARATORS_TO_SPACES = bytes(byte if byte in _WORD_BYTES else 32 for byte in range(256))
 _BASE64_MASK = bytes(chr(byte) in ascii_letters + digits + "+/_-" for byte in range(256))
 _BASE64_LINE = b"\1" * 60
-_SPELLED_OUT = ((b"++", b"_pp "), (b"C#", b"C_sharp "), (b"c#", b"c_sharp "), (b"F#", b"F_sharp "))
+# Each begins with its rare mark, which `re` finds quickly.
+_SPELLED_OUT = ((b"+", re.compile(rb"\+\+"), b"_pp "), (b"#", re.compile(rb"#(?<=[CcF]#)"), b"_sharp "))
 _TOO_LONG = b" " + b"x" * (LONGEST_WORD + 1) + b" "
 _SLICE = 1 << 18
 
@@ -91,8 +92,9 @@ def analyse(raw: str) -> tuple[list[str], list[str]]:
 def prepared(text: str) -> bytes:
     """Text as the functions below take it: without base64, and with `C++` and its like made words."""
     data = _without_base64(text.encode(errors="replace"))
-    for symbol, spelling in _SPELLED_OUT:
-        data = data.replace(symbol, spelling)
+    for mark, symbol, spelling in _SPELLED_OUT:
+        if mark in data:
+            data = symbol.sub(spelling, data)
     return data
 
 
@@ -122,7 +124,8 @@ def raw_words(data: bytes) -> Iterator[list[bytes]]:
 
 def joined(data: bytes) -> list[bytes]:
     """Each two words with one mark between them: `a/b.py` gives `a/b` and `b.py`."""
-    return [first + second for first, second in _JOINED.findall(data.lower())]
+    marked = b" ".join([word for word in data.split() if not word.isalnum()])  # the others only slow the pattern
+    return [first + second for first, second in _JOINED.findall(marked.lower())]
 
 
 def file_names(data: bytes) -> list[bytes]:

@@ -1,7 +1,7 @@
 """The text index: which entries hold which terms, in a contentless FTS5 table.
 
 The caller owns connections and transactions. FTS5 writes a segment at every savepoint, and at every
-statement that may change several rows, so a bulk load is fastest with single-row statements only.
+statement that may abort after changing several rows, so a bulk load does without those.
 """
 
 import json
@@ -13,6 +13,7 @@ import apsw
 
 from neosiand.index import terms as analysis
 from neosiand.index.ranking import PROSE_MARKS, matching, quoted, ranked
+from neosiand.runtime import database
 
 __all__ = ["SCHEMA", "Analysed", "Lexicon", "analyse", "containing", "insert", "purge", "ranked", "remove"]
 
@@ -89,9 +90,7 @@ def analyse(lexicon: Lexicon, prose: str, bulk: str) -> Analysed:
 def insert(db: apsw.Connection, places: Sequence[tuple[int, int]], analysed: Sequence[Analysed]) -> None:
     """Each place is an entry and its group."""
     pairs = list(zip(places, analysed, strict=True))
-    db.executemany(
-        "INSERT OR IGNORE INTO text_vocabulary VALUES (?)", [(w,) for each in analysed for w in each.spellings]
-    )
+    database.insert_new(db, "text_vocabulary", [(word,) for each in analysed for word in each.spellings])
     db.executemany("INSERT INTO text_entries VALUES (?, ?, ?, ?)", [(*place, *each[1:3]) for place, each in pairs])
     db.executemany(
         "INSERT INTO text_terms(rowid, terms) VALUES (?, ?)", [(place[0], each.terms) for place, each in pairs]

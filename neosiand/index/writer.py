@@ -3,6 +3,7 @@
 import json
 import zlib
 from collections.abc import Iterable
+from functools import cache
 
 import apsw
 import msgspec
@@ -17,6 +18,7 @@ from neosiand.model.tools import files_touched, own_tool
 from neosiand.model.turns import Turn
 from neosiand.privacy.scrub import scrub
 from neosiand.protocol.errors import Refusal
+from neosiand.runtime import database
 from neosiand.store.feed import Event, Unit
 from neosiand.store.interface import Store
 
@@ -33,6 +35,10 @@ class Writer:
         self._groups: dict[str, int] = {}
         self._announcing = db.execute("SELECT open FROM news_stream").get  # a first reading of the store is no news
         self._told: set[tuple[int, str, int | None]] = set()  # rows of the unit in hand that were known before
+        self._scrub_name = cache(scrub)  # actors and paths repeat
+        self._ledger: list[tuple[object, ...]] = []  # these three wait for `_write_rows`
+        self._news: list[tuple[object, ...]] = []
+        self._touches: list[tuple[object, ...]] = []
 
     def apply(self, event: Event) -> None:
         unit, key = event.unit, _key(event.unit)
@@ -42,7 +48,10 @@ class Writer:
         self._told.clear()
         if event.before == stamp and problem is None:
             stamp = event.stamp
-            self._extend(event, problems)
+            try:
+                self._extend(event, problems)
+            finally:
+                self._write_rows()
         elif stamp != (stamp := self._store.stamp(unit)) or problem:
             blanked = self._blanked(unit) if known else 0
             try:
@@ -51,6 +60,8 @@ class Writer:
                 raise
             except (Refusal, OSError) as error:
                 problems.append(f"{error.message}; {error.hint}" if isinstance(error, Refusal) else str(error))
+            finally:
+                self._write_rows()
             if known and self._blanked(unit) > blanked:
                 self._db.execute("REPLACE INTO unpurged VALUES (1)")
             if self._store.stamp(unit) != stamp:  # it changed as we read, so its next event cannot be added on
@@ -62,6 +73,14 @@ class Writer:
             self._db.execute("REPLACE INTO units VALUES (?, ?, ?, ?, ?)", (*key, stamp, problem))
         else:
             self._db.execute("DELETE FROM units WHERE (kind, name, path) = (?, ?, ?)", key)
+
+    def _write_rows(self) -> None:
+        database.insert_new(self._db, "ledger", self._ledger)
+        database.insert_new(self._db, "touches", self._touches)
+        if self._news:
+            database.insert_new(self._db, "news(type, at, event, actor, path, number, name)", self._news)
+            self._db.execute("DELETE FROM news WHERE sequence <= ?", (self._db.last_insert_rowid() - KEPT_NEWS,))
+        self._ledger, self._news, self._touches = [], [], []
 
     def _blanked(self, unit: Unit) -> int:
         query = "SELECT count(*) FROM ledger WHERE (name, unit) = (?, ?) AND redacted"
@@ -112,9 +131,8 @@ class Writer:
             if not turn.redacted and (
                 entry := self._set_entry("turn", unit, turn.turn, at, turn.actor, *turn_texts(turn), old)
             ):
-                for path, changed in files_touched(turn.rounds()).items():
-                    row = (entry, path := scrub(path), path.rpartition("/")[2], changed)
-                    self._db.execute("REPLACE INTO touches VALUES (?, ?, ?, ?)", row)
+                files = {self._scrub_name(path): changed for path, changed in files_touched(turn.rounds()).items()}
+                self._touches += [(entry, path, path.rpartition("/")[2], files[path]) for path in files]
 
     def _set_document(self, unit: Unit, document: Document | None, problems: list[str]) -> None:
         place = scope, path = unit.name, unit.path
@@ -193,7 +211,7 @@ class Writer:
         if turn in old and old[turn][1] == checksum:
             del old[turn]
             return None
-        row = (kind, unit.name, unit.path, turn, at, actor and scrub(actor), checksum)
+        row = (kind, unit.name, unit.path, turn, at, actor and self._scrub_name(actor), checksum)
         self._db.execute("INSERT INTO entries VALUES (NULL, ?, ?, ?, ?, ?, ?, ?)", row)
         entry = self._db.last_insert_rowid()
         self._feeder.add(self._db, entry, self._group(unit.name), prose, bulk)
@@ -232,12 +250,13 @@ class Writer:
         redacted: bool = False,
         detail: int | str | None = None,
     ) -> None:
-        row = (unit.name, unit.path, at, event, actor and scrub(actor), path, number, redacted, detail)
-        self._db.execute("INSERT INTO ledger VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)", row)
+        row = (unit.name, unit.path, at, event, actor and self._scrub_name(actor), path, number, redacted, detail)
+        self._ledger.append(row)
         kind = "turn" if unit.kind == "conversation" else _NEWS.get(kind_of(unit.name, path or ""))
         if self._announcing and kind and (at, event, number) not in self._told:
-            self._db.execute("INSERT INTO news VALUES (NULL, ?, ?, ?, ?, ?, ?, ?)", (kind, *row[2:7], unit.name))
-            self._db.execute("DELETE FROM news WHERE sequence = last_insert_rowid() - ?", (KEPT_NEWS,))
+            self._news.append((kind, *row[2:7], unit.name))
+        if len(self._ledger) >= database.ROWS_A_STATEMENT:
+            self._write_rows()
 
 
 def turn_texts(turn: Turn) -> tuple[str, str]:

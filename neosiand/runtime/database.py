@@ -1,6 +1,9 @@
 """SQLite, as the intake and the index both use it."""
 
 import os
+from collections.abc import Sequence
+from itertools import chain
+from typing import Any
 
 import apsw
 
@@ -8,6 +11,7 @@ from neosiand.host import disk
 
 DAMAGE = (apsw.CorruptError, apsw.NotADBError)
 SUFFIXES = ("", "-wal", "-shm")
+ROWS_A_STATEMENT = 128
 
 
 def open_writer(path: str, *, durable: bool) -> apsw.Connection:
@@ -43,6 +47,20 @@ def open_disposable(path: str, tables: str) -> apsw.Connection:
         db = open_writer(path, durable=False)
     db.execute(tables)
     return db
+
+
+def insert_new(db: apsw.Connection, table: str, rows: Sequence[Sequence[Any]]) -> None:
+    """Insert the rows whose keys are new, many to a statement, as each statement costs a turn at the interpreter lock.
+
+    A statement that could abort would open a savepoint, at which FTS5 writes a segment. One that is given a
+    rowid could, so name the other columns after the table.
+    """
+    done = 0
+    while left := len(rows) - done:
+        count = min(1 << left.bit_length() - 1, ROWS_A_STATEMENT)  # few sizes, so that all stay prepared
+        values = ",".join([f"({','.join('?' * len(rows[0]))})"] * count)
+        db.execute(f"INSERT OR IGNORE INTO {table} VALUES {values}", [*chain.from_iterable(rows[done : done + count])])
+        done += count
 
 
 def forget(db: apsw.Connection) -> None:

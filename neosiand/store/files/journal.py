@@ -10,6 +10,7 @@ import hashlib
 import json
 import os
 from collections.abc import Sequence
+from itertools import filterfalse
 from typing import Literal
 
 import msgspec
@@ -51,7 +52,7 @@ def commit(root: layout.Root, steps: Sequence[Step]) -> None:
     plan = f"{root.path}/{PLAN}"
     try:
         drafts = _prepare(root, steps)
-        disk.write(f"{plan}.draft", rows.line_of({"format": 1, "writes": steps}))
+        disk.write(f"{plan}.draft", _encode(steps))
         # Editors take no lock, so look once more, as late as possible.
         for step in steps:
             if step.path.endswith(".md") and digest(disk.read(f"{root.path}/{step.path}")) != step.before_sha256:
@@ -91,6 +92,11 @@ def sweep(root: layout.Root) -> None:
             disk.remove(entry.path)
 
 
+def _encode(steps: Sequence[Step]) -> bytes:
+    """Step by step, so that one text that is not ASCII does not send all the others the slow way."""
+    return b'{"format":1,"writes":[%b]}\n' % b",".join([rows.line_of(step)[:-1] for step in steps])
+
+
 def _left_of(root: layout.Root, step: Step, saved: int) -> Step | None:
     """What remains to do of a step. None when another writer has been at its file."""
     file = f"{root.path}/{step.path}"
@@ -110,9 +116,7 @@ def _left_of(root: layout.Root, step: Step, saved: int) -> Step | None:
 
 def _prepare(root: layout.Root, steps: Sequence[Step]) -> dict[str, str]:
     """Make the folders and write each put's draft: all that can run out of space, but for appends."""
-    _make_folder(root, FOLDER)
-    for folder in {os.path.dirname(step.path) for step in steps if step.operation != "remove"}:
-        _make_folder(root, folder)
+    _make_folders(root, {FOLDER, *(os.path.dirname(step.path) for step in steps if step.operation != "remove")})
     drafts = {}
     for number, step in enumerate(steps):
         # A plan that can never be carried out would block every later commit.
@@ -147,9 +151,13 @@ def _carry_out(root: layout.Root, steps: Sequence[Step], drafts: dict[str, str])
         disk.flush_path(path)
 
 
-def _make_folder(root: layout.Root, folder: str) -> None:
+def _make_folders(root: layout.Root, folders: set[str]) -> None:
     """Owner-only and flushed at each level. The root itself is never made: a removed home stays removed."""
-    if folder and not os.path.isdir(f"{root.path}/{folder}"):
-        _make_folder(root, parent := os.path.dirname(folder))
-        os.mkdir(f"{root.path}/{folder}", 0o700)
-        disk.flush_path(f"{root.path}/{parent}")
+    if missing := [folder for folder in folders if folder and not os.path.isdir(f"{root.path}/{folder}")]:
+        _make_folders(root, parents := set(map(os.path.dirname, missing)))
+        try:
+            for path in filterfalse(os.path.isdir, (f"{root.path}/{folder}" for folder in missing)):
+                os.mkdir(path, 0o700)
+        finally:
+            for parent in parents:
+                disk.flush_path(f"{root.path}/{parent}")

@@ -12,6 +12,7 @@ conversations/<id>/{turns,projections,redactions}.jsonl
 
 import os
 from collections.abc import Iterator
+from itertools import accumulate
 
 from neosiand.protocol import names
 from neosiand.protocol.errors import Refusal
@@ -96,7 +97,7 @@ class Root:
     def file(self, place: str) -> str:
         """The absolute path of a place, which a symbolic link may not lead out of the store."""
         path = f"{self.path}/{place}"
-        if not os.path.realpath(path).startswith(f"{self.path}/"):
+        if self._may_leave(place) and not os.path.realpath(path).startswith(f"{self.path}/"):
             in_conversations = place.startswith(f"{CONVERSATIONS}/")
             code = "agent_conversation_id_invalid" if in_conversations else "memory_path_invalid"
             raise Refusal(code, f"{place} is a link that leads out of the store", "put the file itself in its place")
@@ -141,6 +142,12 @@ class Root:
                 return list(entries)
         except OSError:
             return []
+
+    def _may_leave(self, place: str) -> bool:
+        """A quick look at the parts below the root, whose own path is resolved already."""
+        parts = place.split("/")
+        steps = accumulate(parts, "{}/{}".format)
+        return ".." in parts or any(os.path.islink(f"{self.path}/{step}") for step in steps)
 
     def _files(self, folder: str) -> Iterator[str]:
         for entry in self.entries(folder):

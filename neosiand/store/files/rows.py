@@ -28,7 +28,7 @@ def encode(row: msgspec.Struct) -> bytes:
     return line_of({"neosian_format": FORMAT} | fields)
 
 
-def line_of(fields: dict[str, Any]) -> bytes:
+def line_of(fields: dict[str, Any] | msgspec.Struct) -> bytes:
     """Rows are ASCII. msgspec is many times quicker, but cannot escape the rest."""
     with suppress(UnicodeEncodeError):
         if (line := msgspec.json.encode(fields)).isascii():
