@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 
-from neosianctl.setup import hook_table, jsonc, server_table
+from neosianctl.setup import hook_table, jsonc, server_table, version_key
 from neosianctl.setup.commands import hook_command, relay_command
 from neosianctl.setup.edits import Edit, Removal, read
 from neosiand.protocol.address import Home
@@ -49,13 +49,10 @@ def edits(home: Home, directory: str, project: str | None = None) -> dict[str, E
         return data.replace(line, line.replace(b"/", b"\\/"))
 
     def change(data: bytes) -> bytes:
-        settings = jsonc.loads(data)
+        settings = jsonc.loads(data := version_key.added(data, "version"))
         table = _nested(settings)
-        if settings.get("version", 1) != 1:
-            raise ValueError('its "version" is not 1, the only one that neosiand knows')
         report["displaced"] = [words for words in hook_table.recorders(table) if words != command] or None
-        changes = {"version": 1, "hooks": _flat(hook_table.with_entries(table, wanted))}
-        return escaped(jsonc.rewrite(data, settings | changes))
+        return escaped(jsonc.rewrite(data, settings | {"hooks": _flat(hook_table.with_entries(table, wanted))}))
 
     fragment = jsonc.decode(escaped(jsonc.rewrite(b"", {"version": 1, "hooks": hooks}))).strip()
     program, *arguments = relay_command(home, "cursor")
@@ -72,7 +69,8 @@ def removals(directory: str, project: str | None = None) -> dict[str, Removal]:
         before = {"hooks": _nested(settings)}
         if (after := hook_table.without_entries(before, neosian)) == before:
             return data
-        return jsonc.rewrite(data, jsonc.with_member(settings, "hooks", _flat(after.get("hooks", {}))))
+        left = jsonc.rewrite(data, jsonc.with_member(settings, "hooks", _flat(after.get("hooks", {}))))
+        return version_key.taken_back(left, "version")
 
     folder = _folder(directory, project)
     return {"hooks": Removal(f"{folder}/hooks.json", change), "mcp": server_table.removal(f"{folder}/mcp.json")}

@@ -8,7 +8,7 @@ from __future__ import annotations
 import json
 import os
 
-from neosianctl.setup import hook_table, jsonc, server_table
+from neosianctl.setup import hook_table, jsonc, server_table, version_key
 from neosianctl.setup.commands import hook_command, relay_command
 from neosianctl.setup.edits import Edit, Removal, read
 from neosianctl.setup.server_table import KEY, NAME
@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 LABEL = "Muse Code"
 LEVELS = ("user", "project")
 EVENTS = ("SessionStart", "UserPromptSubmit", "PostToolUse", "PostToolUseFailure", "Stop", "StopFailure", "SessionEnd")
-OLDER_KEY = "mcp_servers"
+OLDER_KEY, VERSION = "mcp_servers", "schema_version"
 TIMEOUT_SECONDS = 10
 REPAIR = "run `neosianctl setup --write --client muse-code`"
 
@@ -40,16 +40,23 @@ def edits(home: Home, directory: str, project: str | None = None) -> dict[str, E
 
 
 def removals(directory: str, project: str | None = None) -> dict[str, Removal]:
-    def change(data: bytes, neosian: bool) -> bytes:
+    def leaving(data: bytes, settings: dict[str, Any]) -> bytes:
+        left = jsonc.rewrite(data, settings)
+        return data if left == data else version_key.taken_back(left, VERSION)
+
+    def without_hooks(data: bytes, neosian: bool) -> bytes:
+        return leaving(data, hook_table.without_entries(jsonc.loads(data), neosian))
+
+    def without_server(data: bytes, neosian: bool) -> bytes:
         settings = jsonc.loads(data)
         for key in (KEY, OLDER_KEY):
             words = _server_words(settings, key)
             if (neosian or hook_table.is_ours(words)) and not _is_claude_codes(words):
                 settings = _without_server(settings, key)
-        return jsonc.rewrite(data, settings)
+        return leaving(data, settings)
 
     hooks, servers = _files(directory, project)
-    return {"hooks": hook_table.removal(hooks), "mcp": Removal(servers, change)}
+    return {"hooks": Removal(hooks, without_hooks), "mcp": Removal(servers, without_server)}
 
 
 def survey(home: Home, directory: str, project: str | None = None) -> dict[str, object]:
@@ -73,14 +80,14 @@ def _hooks_edit(home: Home, directory: str, project: str | None) -> Edit:
     report: dict[str, object] = {"hooks": hooks, "command": command, "displaced": None, "note": note}
 
     def change(data: bytes) -> bytes:
-        settings = jsonc.loads(data)
+        settings = jsonc.loads(data := _versioned(data, project))
         table = jsonc.member(settings, "hooks", dict)
         report["displaced"] = [words for words in hook_table.recorders(table) if words != command] or None
         if not project and settings.get("managed_hooks_path"):
             report["note"] = f"if {settings['managed_hooks_path']} runs neosian's recorder, take it out of that file"
-        return jsonc.rewrite(data, _versioned(settings, project) | {"hooks": hook_table.with_entries(table, wanted)})
+        return jsonc.rewrite(data, settings | {"hooks": hook_table.with_entries(table, wanted)})
 
-    fragment = json.dumps(_versioned({}, project) | {"hooks": hooks}, indent=2)
+    fragment = _fragment({"hooks": hooks}, project)
     return Edit(_files(directory, project)[0], change, fragment, report)
 
 
@@ -92,17 +99,17 @@ def _server_edit(home: Home, directory: str, project: str | None) -> Edit:
 
     def change(data: bytes) -> bytes:
         """Muse Code renames the older key, so a file that has it is given no second one."""
-        settings = jsonc.loads(data)
+        settings = jsonc.loads(data := _versioned(data, project))
         old = [words for key in (KEY, OLDER_KEY) if (words := _server_words(settings, key))]
         if project and _server_words(settings, KEY) in _relays(home, project):
             return data
         older = not project and OLDER_KEY in settings and KEY not in settings
         key, other = (OLDER_KEY, KEY) if older else (KEY, OLDER_KEY)
         report["servers_key"], report["displaced"] = key, [words for words in old if words != command] or None
-        settings = _without_server(_versioned(settings, project), other)
+        settings = _without_server(settings, other)
         return jsonc.rewrite(data, settings | {key: jsonc.member(settings, key, dict) | {NAME: entry}})
 
-    fragment = json.dumps(_versioned({}, project) | {KEY: {NAME: entry}}, indent=2)
+    fragment = _fragment({KEY: {NAME: entry}}, project)
     return Edit(_files(directory, project)[1], change, fragment, report, private=True)
 
 
@@ -120,11 +127,13 @@ def _entries(home: Home) -> dict[str, dict[str, Any]]:
     return dict.fromkeys(EVENTS, entry)
 
 
-def _versioned(settings: dict[str, Any], project: str | None) -> dict[str, Any]:
+def _versioned(data: bytes, project: str | None) -> bytes:
     """Every command of Muse Code fails if the user's settings have no version."""
-    if settings.get("schema_version", 1) != 1:
-        raise ValueError('its "schema_version" is not 1, the only one that neosiand knows')
-    return settings if project else settings | {"schema_version": 1}
+    return data if project else version_key.added(data, VERSION)
+
+
+def _fragment(settings: dict[str, Any], project: str | None) -> str:
+    return json.dumps(({} if project else {VERSION: 1}) | settings, indent=2)
 
 
 def _relays(home: Home, project: str | None) -> list[list[str]]:
