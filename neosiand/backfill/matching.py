@@ -14,6 +14,7 @@ from neosiand.privacy.scrub import scrub
 SKEW = timedelta(seconds=2)  # between a hook's time and that of the transcript's row for it
 HOOKS_TAKE = timedelta(minutes=2)  # a stop hook may wait behind others
 TELLING = 20  # characters, from which a prompt or a call's id is itself at any later time
+SAID = "\n"  # begins the sign of what is no prompt
 
 
 class Stored:
@@ -23,7 +24,7 @@ class Stored:
         self._signs: dict[str, list[datetime]] = {}
         self._erased: list[tuple[datetime | None, datetime]] = []  # each with the time of the whole turn before it
         previous = None
-        for at, redacted, signs in sorted((t.created_at, t.redacted, _signs(t.messages)) for t in turns):
+        for at, redacted, signs in sorted((t.created_at, t.redacted, _all_signs(t.messages)) for t in turns):
             if redacted:
                 self._erased.append((previous, at))
             else:
@@ -36,7 +37,8 @@ class Stored:
         found = False
         for sign in _signs(turn.messages) if self._signs else ():
             times = self._signs.get(sign, [])
-            latest = datetime.max.replace(tzinfo=turn.ended.tzinfo) if len(sign) > TELLING else turn.ended + HOOKS_TAKE
+            telling = len(sign) > TELLING and not sign.startswith(SAID)
+            latest = datetime.max.replace(tzinfo=turn.ended.tzinfo) if telling else turn.ended + HOOKS_TAKE
             if (at := next((at for at in times if turn.started - SKEW <= at <= latest), None)) is not None:
                 times.remove(at)
                 found = True
@@ -46,8 +48,20 @@ class Stored:
 
 
 def _signs(messages: list[ChatMessage]) -> list[str]:
-    """Prompts and calls; for a turn with neither, what else it says."""
-    prompts = [message.text for message in messages if message.role == "user" and not message.marks.get("subagent")]
-    calls = [call.id for message in messages for call in message.tool_calls if not call.id.startswith("round-")]
-    texts = prompts or ([] if calls else [message.text for message in messages])
-    return [*(" ".join(scrub(text[:4000])[:300].split()) for text in texts), *calls]
+    """Hooks and transcripts word a slash command or a notification differently, so what follows one counts too."""
+    typed = any(m.role == "user" and not m.marks.get("subagent") and not m.marks.get("kind") for m in messages)
+    return _asked(messages) if typed else _all_signs(messages)
+
+
+def _all_signs(messages: list[ChatMessage]) -> list[str]:
+    said = ("" if m.role == "system" else m.text for m in messages if m.role in ("assistant", "system") and m.text)
+    return [*_asked(messages), *(SAID + _gist(text) for text in said)]
+
+
+def _asked(messages: list[ChatMessage]) -> list[str]:
+    prompts = (_gist(m.text) for m in messages if m.role == "user" and not m.marks.get("subagent"))
+    return [*prompts, *(call.id for m in messages for call in m.tool_calls if not call.id.startswith("round-"))]
+
+
+def _gist(text: str) -> str:
+    return " ".join(scrub(text[:4000])[:300].split())
