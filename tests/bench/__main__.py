@@ -13,7 +13,7 @@ from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
 
-from tests.bench import report, wake  # noqa: F401 (it adds its rows)
+from tests.bench import backfill, report, wake  # noqa: F401 (they add their rows)
 from tests.bench.rows import ROWS, first_index
 from tests.bench.subjects import Ours, Peer, install_wheel
 from tests.support import tools

@@ -55,7 +55,7 @@ def first_index(ours):
     started, peak = time.perf_counter(), 0
     pid = ours.spawn([ours.program, "index", "wait"])
     while not (ended := os.waitpid(pid, os.WNOHANG))[0]:
-        peak = max(peak, _resident_megabytes(ours))
+        peak = max(peak, resident_megabytes(ours))
         time.sleep(0.02)
     seconds = time.perf_counter() - started
     assert ended[1] == 0, "`index wait` failed"
@@ -216,13 +216,13 @@ def at_rest(bench):
     for ours, (seconds_before, switches_before) in zip(bench.ours, before, strict=True):
         seconds, switches = _activity(ours)
         woken = sum(count - switches_before.get(thread, 0) for thread, count in switches.items()) / IDLE_SECONDS
-        memory = _resident_megabytes(ours)
+        memory = resident_megabytes(ours)
         yield Figure("At rest: memory", ours.size, memory, "MB", "100 MB", memory <= 100, flat=True)
         yield Figure("At rest: context switches", ours.size, woken, "a second", "under 1", woken < 1)
         yield Figure(f"At rest: CPU time in {IDLE_SECONDS} s", ours.size, (seconds - seconds_before) * 1000, "ms")
 
 
-def _resident_megabytes(ours):
+def resident_megabytes(ours):
     with suppress(psutil.NoSuchProcess):
         return sum(process.memory_info().rss for process in ours.processes()) / 1e6
     return 0

@@ -33,13 +33,14 @@ def install_wheel(folder):
 class Subject(Machine):
     is_peer = False
 
-    def __init__(self, folder, size, program):
+    def __init__(self, folder, size, program, empty=False):
         super().__init__(folder)
         self.size, self.program, self.text = size, program, Text(2)
         self.env["PATH"] = f"{program.parent}:/usr/bin:/bin"
         self.project = self.repository(MAIN_PROJECT)
         store, self.facts = cached_store(size)
-        shutil.copytree(store, self.path)
+        if not empty:
+            shutil.copytree(store, self.path)
 
     def spawn(self, command, stdin=os.devnull, stdout=os.devnull):
         """Files, not pipes, and no `subprocess`: its overhead would be added to bare and flatter every ratio."""
@@ -74,8 +75,8 @@ class Subject(Machine):
 
 
 class Ours(Subject):
-    def __init__(self, folder, size, binaries):
-        super().__init__(folder, size, binaries / "neosianctl")
+    def __init__(self, folder, size, binaries, empty=False):
+        super().__init__(folder, size, binaries / "neosianctl", empty)
         self.hook_command, self.mcp_command = json.loads(self.run(binaries / "python", "-I", "-c", COMMANDS).stdout)
 
     def settle(self):
