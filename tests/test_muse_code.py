@@ -99,6 +99,7 @@ def test_output_fits_in_bytes(daemon, machine):
     [
         (b'{ // mine\r\n\t"schema_version": 1,\r\n\t"mcp_servers": {"db": {"command": "db"}},\r\n}', "mcp_servers"),
         (b'{\n     "hooks": {"Stop": [{"hooks": [{"type": "command", "command": "chime"}]}]}\n}\n', "mcpServers"),
+        (b"// nothing yet\n", "mcpServers"),
     ],
 )
 def test_setup_then_uninstall_leaves_the_file_as_it_was(machine, before, key):

@@ -41,8 +41,7 @@ def edits(home: Home, directory: str, project: str | None = None) -> dict[str, E
 
 def removals(directory: str, project: str | None = None) -> dict[str, Removal]:
     def leaving(data: bytes, settings: dict[str, Any]) -> bytes:
-        left = jsonc.rewrite(data, settings)
-        return data if left == data else version_key.taken_back(left, VERSION)
+        return data if settings == jsonc.loads(data) else version_key.taken_back(jsonc.rewrite(data, settings), VERSION)
 
     def without_hooks(data: bytes, neosian: bool) -> bytes:
         return leaving(data, hook_table.without_entries(jsonc.loads(data), neosian))
