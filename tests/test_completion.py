@@ -17,7 +17,8 @@ ASKING = {
 def test_every_verb_and_subcommand_offers_its_flags_and_does_nothing(tmp_path):
     assert candidates([]) == list(VERBS)
     for verb in VERBS:
-        assert "--json" in (words := candidates([verb]))
+        words = candidates([verb])
+        assert "--json" in words
         for word in (word for word in words if not word.startswith("-")):
             assert "--json" in candidates([verb, word])
     assert list(tmp_path.iterdir()) == []

@@ -89,4 +89,6 @@ def test_a_daemon_that_cannot_start_is_told_of_once_for_each_outage(machine):
     assert len(session.turns()) == 1
     break_daemon()
     start = json.dumps(machine.session().payload("SessionStart"))
-    assert machine.run(*hook_command(machine.home, "pi"), stdin=start).stdout.startswith("Tell the user")
+    told = machine.run(*hook_command(machine.home, "pi"), stdin=start).stdout
+    os.rmdir(machine.home.log)
+    assert told.startswith("Tell the user")

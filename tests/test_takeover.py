@@ -29,8 +29,8 @@ def test_one_command_takes_everything_over(machine, level):
     fire(machine, files, session, "UserPromptSubmit", prompt="half, by neosian")
     call = {"tool_name": "Bash", "tool_input": {"command": "ls"}, "tool_response": "quince", "tool_use_id": "t1"}
     fire(machine, files, session, "PostToolUse", **call)
-    rows = [row for row in machine.json("status")["clients"] if row["installed"]]
-    assert all("through neosian" in row["problem"] for row in rows)
+    found = [finding for finding in machine.json("status")["findings"] if "through neosian" in finding]
+    assert len(found) == {"user": 6, "project": 5}[level]  # neosian has no project level for Cursor
 
     assert machine.json("setup", "--write", "--yes")["takeover"] == {"sessions": [session.id], "left": []}
     fire(machine, files, session, "UserPromptSubmit", prompt="whole, by neosiand")

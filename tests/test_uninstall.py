@@ -16,7 +16,8 @@ CONNECT, LEAVE = ("setup", "--write", "--yes"), ("uninstall", "--write")
 JSON_FILES = {
     "commented": '\ufeff// Zoë\r\n{\r\n\t"key": "hunter2", /* mine */\r\n\t"n": 1.50,\r\n}',
     "one line": '{"key":"hunter2"}',
-    "empty tables": '{\n     "hooks": { // hunter2\n     },\n "permissions": {"allow": [ ]}, "mcpServers": {}, "mcp": null\n}\n',
+    "empty tables": '{\n     "hooks": { // hunter2\n     },\n'
+    ' "permissions": {"allow": [ ]}, "mcpServers": {}, "mcp": null\n}\n',
     "our rule": '{"permissions": {"allow": ["mcp__neosian-memory", "Bash"]}, "hooks": {"Stop": [], "stop": []}}\n',
     "empty": "",
 }

@@ -45,11 +45,13 @@ def with_member(table: dict[str, Any], key: str, value: Any) -> dict[str, Any]:
 
 def rewrite(data: bytes, wanted: Any) -> bytes:
     """The file, spliced until it reads as `wanted`. Raises ValueError if it does not."""
+    if (held := loads(data)) == wanted:
+        return data
     text = decode(data)
     style = _Style(text)
     if not _blanked(text)[0].strip():
         text += (style.newline if text.lstrip("\ufeff").rpartition("\n")[2] else "") + "{}" + style.newline
-    for path, value in _changes((), loads(data), wanted):
+    for path, value in _changes((), held, wanted):
         text = _splice(text, path, value, style)
     result = text.encode(errors="surrogateescape")
     if loads(result) != wanted:

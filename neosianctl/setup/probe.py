@@ -5,6 +5,7 @@ import os
 import subprocess
 import tempfile
 import uuid
+from typing import Any
 
 from neosianctl.client import Client
 from neosianctl.setup import lifecycle
@@ -17,7 +18,7 @@ PROMPT = "Is the quince ripe?"
 REINSTALL = "install again with `make install`"
 
 
-def run() -> dict[str, object]:
+def run() -> dict[str, Any]:
     """`error` names the step that failed."""
     with tempfile.TemporaryDirectory(prefix="neosiand-doctor-") as folder:
         home = Home(f"{folder}/home")
