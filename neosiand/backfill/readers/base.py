@@ -3,6 +3,7 @@
 import heapq
 import json
 import os
+import re
 from collections.abc import Callable, Iterable, Iterator
 from datetime import UTC, datetime
 from itertools import chain
@@ -84,9 +85,10 @@ def row_of(data: bytes) -> Row | None:
 
 
 def _leniently(line: bytes) -> object:
-    """JavaScript writes lone surrogates, which the quick parser refuses."""
+    """JavaScript writes lone surrogates, which the quick parser refuses and nothing can store."""
     try:
-        return json.loads(line.decode("utf-8-sig", "replace"))
+        parsed = json.dumps(json.loads(line.decode("utf-8-sig", "replace")), ensure_ascii=False)
+        return json.loads(re.sub("[\ud800-\udfff]", "\ufffd", parsed))
     except (ValueError, RecursionError):
         return None
 

@@ -96,9 +96,7 @@ class _Transcript:
             case "user_message":  # this and the next are in files from before `item_completed`
                 yield from thread.prompt(text(event, "message"), at, typed=not thread.subagent, key=self._key)
             case "agent_message":
-                yield from thread.say(text(event, "message"), at)
-                if not self._key:
-                    thread.may_end(at)
+                yield from self._answer(event, text(event, "message"), at)
             case "task_complete" | "turn_aborted" as kind:
                 yield from self._unanswered()
                 if answer := text(event, "last_agent_message"):
@@ -112,6 +110,9 @@ class _Transcript:
         match item["type"]:
             case "UserMessage":
                 yield from thread.prompt(text_of(item["content"]), at, typed=not thread.subagent, key=self._key)
+                return
+            case "AgentMessage":
+                yield from self._answer(item, "".join(part["text"] for part in item["content"]), at)
                 return
             case "CommandExecution":  # hooks are not told its exit code
                 use = ToolUse(key, "Bash", _command(item["command"]), text(item, "aggregated_output"), at=at)
@@ -133,11 +134,21 @@ class _Transcript:
         self._calls.pop(key, None)
         yield from thread.tool(use)
 
+    def _answer(self, item: Row, said: str, at: datetime) -> Iterator[Item]:
+        if item.get("phase") != "commentary":
+            yield from self._thread.say(said, at)
+            self._thread.may_end(at)
+
     def _call(self, item: Row, at: datetime) -> Iterator[Item]:
         """The model's own view of a call, which counts where no item reports it."""
         key = text(item, "call_id") or None
-        if item["type"] in ("function_call", "custom_tool_call") and (name := text(item, "name")) not in CARRIERS:
-            given = base.row_of(text(item, "arguments").encode(errors="replace")) or {}
+        if item.get("role") == "user" and result_text(item["content"]).startswith("<subagent_notification>"):
+            yield from self._thread.settle()  # after an answer, hooks hear a stop though the task goes on
+        elif item["type"] in ("function_call", "custom_tool_call"):
+            yield from self._thread.go_on()
+            if (name := text(item, "name")) in CARRIERS:
+                return
+            given = base.row_of(text(item, "arguments").encode()) or {}
             arguments = {"command": item["input"]} if "input" in item else given
             if name in SHELLS:
                 name, arguments = "Bash", _command(given.get("cmd") or given.get("command", ""))

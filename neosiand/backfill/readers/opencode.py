@@ -13,11 +13,13 @@ from neosiand.backfill.readers import base
 from neosiand.backfill.readers.base import Item, Place, Row, Source, Thread, Unknown, text_of
 from neosiand.capture.dialects.base import arguments_of, text
 from neosiand.capture.events import ToolUse
+from neosiand.core.render import QUOTING_RULE
 
 TABLES = {"session": "message", "session_v2": "session_message"}  # of sessions and of their messages
 OUTCOMES = {"succeeded": None, "interrupted": "interrupted", "failed": "failed"}
 IRRELEVANT = {"system", "shell", "skill", "agent-switched", "model-switched", "location-switched"}
 IRRELEVANT_PARTS = {"step-start", "step-finish", "reasoning", "patch", "snapshot", "file", "agent", "retry", "subtask"}
+MAIL = f"\n\n{QUOTING_RULE}\n## Inbox\n"  # our plugin adds it to a result in 1.x
 BUSY_MILLISECONDS = 5000
 
 
@@ -161,7 +163,7 @@ def _part(thread: Thread, at: datetime, part: Row) -> Iterator[Item]:
         state = part["state"]
         error, times = state.get("error"), state.get("time") or part.get("time") or {}
         if state["status"] == "completed":
-            result = text(state, "output") or text_of(state.get("content", ""))
+            result = text(state, "output").partition(MAIL)[0] or text_of(state.get("content", ""))
         elif state["status"] == "error" and (isinstance(error, str) or error["type"] != "aborted"):
             result = error if isinstance(error, str) else text(error, "message")
         else:
