@@ -16,7 +16,6 @@ from hypothesis import strategies as st
 from neosianctl.commands.backfill import transcript_directories
 from neosiand.backfill.readers import READERS
 from neosiand.backfill.worker import pieces
-from neosiand.capture.dialects.codex import NO_RESULT
 from tests.support.claude import Claude
 from tests.support.codex import EXEC, Codex
 from tests.support.machine import BIN, FIXTURES, Machine, until
@@ -133,8 +132,6 @@ def story(machine, session):
             calls = [(call["name"], call["arguments"]) for call in message.get("tool_calls", ())]
             told = delegated if "subagent" in marks else own
             told.append((message["role"], message.get("content"), calls, marks))
-            if message.get("content") == NO_RESULT:  # Codex's hooks report a patch in a shell command twice
-                del told[-2:]
         turns += [own] * bool(own)
     return turns, delegated
 

@@ -118,7 +118,9 @@ class Assembler:
             status, self.last_stop = stop.status, _stop_key(stop.turn_id, "")
         status = status if self.is_working() else None
         events, self.events, self.size = self.events, [], 0
-        settled = {event.call_id for event in events if isinstance(event, ToolUse) and not event.provisional}
+        settled = {
+            key for e in events if isinstance(e, ToolUse) and not e.provisional for key in (e.call_id, e.part_of)
+        }
         events = [e for e in events if not (isinstance(e, ToolUse) and e.provisional and e.call_id in settled)]
         messages = [message for number, event in enumerate(events) for message in _messages(event, number)]
         if not messages:
@@ -175,4 +177,4 @@ def _messages(event: Event, number: int) -> list[ChatMessage]:
             made = [ChatMessage("assistant", tool_calls=[call]), result]
         case _:
             made = []
-    return [message.mark(subagent=event.subagent) for message in made]
+    return [message.mark(subagent=event.subagent) for message in made] if event.subagent else made

@@ -29,6 +29,7 @@ class ToolUse(_Event, frozen=True):
     result: str
     failed: bool = False
     provisional: bool = False  # reported as the call begins, and dropped if its outcome follows
+    part_of: str | None = None  # the id of a call that this one settles, as a patch does the command that held it
     roaming: bool = False  # its hook ran where the tool did, which says nothing of the project
 
 

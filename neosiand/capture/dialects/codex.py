@@ -35,8 +35,9 @@ class Codex:
             return Heard("PreToolUse", heard.session, replace(heard.event, provisional=True))
         heard = hear(payload, at)
         match event := heard.event:
-            case ToolUse() if _has_failed(event, payload.get("tool_response")):
-                return heard._replace(event=replace(event, failed=True))
+            case ToolUse():
+                failed, parent = _has_failed(event, payload.get("tool_response")), text(payload, "parent_tool_use_id")
+                return heard._replace(event=replace(event, failed=failed, part_of=parent or None))
             case Prompt() if event.subagent:
                 return heard._replace(event=replace(event, typed=False))
         return heard
