@@ -8,6 +8,8 @@ from neosianctl.commands import doctor, status
 from neosianctl.main import run
 from neosianctl.setup import probe
 from neosianctl.setup.commands import hook_command
+from neosiand.hooks.hook import this_arrival
+from neosiand.hooks.spool import spool
 from tests.support.machine import is_gone
 
 
@@ -92,3 +94,13 @@ def test_a_daemon_that_cannot_start_is_told_of_once_for_each_outage(machine):
     told = machine.run(*hook_command(machine.home, "pi"), stdin=start).stdout
     os.rmdir(machine.home.log)
     assert told.startswith("Tell the user")
+
+
+def test_a_slow_daemon_is_an_outage_only_once_an_event_is_overdue(machine):
+    def spool_a_start(seconds_ago):
+        arrival = this_arrival("claude-code", json.dumps(machine.session().payload("SessionStart")).encode())
+        arrival["id"] = f"{arrival['at'] - seconds_ago * 10**6:016x}-0"
+        return spool(machine.home, arrival, {"directory": str(machine.project)})
+
+    assert spool_a_start(5) == b""
+    assert b"neosianctl doctor" in spool_a_start(90)
