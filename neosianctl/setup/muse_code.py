@@ -50,7 +50,7 @@ def removals(directory: str, project: str | None = None) -> dict[str, Removal]:
         settings = jsonc.loads(data)
         for key in (KEY, OLDER_KEY):
             words = _server_words(settings, key)
-            if (neosian or hook_table.is_ours(words)) and not _is_claude_codes(words):
+            if hook_table.server_goes(words, neosian) and not _is_claude_codes(words):
                 settings = _without_server(settings, key)
         return leaving(data, settings)
 
