@@ -24,6 +24,8 @@ VERBS = {
     "audit": ("history", "Show who changed what"),
     "why": ("history", "List the turns that read or changed a file"),
     "memory": ("memory", "Read and edit notes"),
+    "remember": ("notes", "Write a note in one line"),
+    "identity": ("notes", "What every session is told first"),
     "remind": ("remind", "Set, list, snooze and finish reminders"),
     "messages": ("messages", "Send and handle messages between sessions"),
     "watch": ("feed", "Stream documents, turns and messages as they land"),

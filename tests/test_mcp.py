@@ -20,7 +20,7 @@ from tests.support.machine import BIN, PATIENCE, is_gone, until
 from tests.support.mcp import HttpBridge, Stdio
 
 TOOLS = ["memory", "list_skills", "load_skill", "messages", "recall_turn", "search_history", "search_memory"]
-TOOLS += ["memory_history", "continue_session", "handoff", "changes", "docs"]
+TOOLS += ["memory_history", "continue_session", "handoff", "propose_identity", "changes", "docs"]
 SKILL = "---\ndescription: Prune a tree\n---\nCut the dead wood first.\n"
 # The rest ask for tools, URIs or prompt arguments of the tool's own sample server, for capabilities that we do
 # not announce, or about HTTP, where they would judge the bridge.
@@ -100,9 +100,9 @@ def test_each_older_revision_is_served_even_after_a_probe_for_the_newest(machine
 
 def test_the_tool_list_is_small_and_annotated(relay):
     listed = relay.ask("tools/list")
-    assert len(json.dumps(listed, separators=(",", ":"))) < 8500
+    assert len(json.dumps(listed, separators=(",", ":"))) < 9500
     hints = {tool["name"]: tool["annotations"] for tool in listed["tools"]}
-    writing = ["memory", "messages", "continue_session", "handoff"]
+    writing = ["memory", "messages", "continue_session", "handoff", "propose_identity"]
     assert [name for name in hints if not hints[name]["readOnlyHint"]] == writing
     assert [name for name in hints if hints[name].get("destructiveHint")] == ["memory", "handoff"]
     assert all(hint["openWorldHint"] is False for hint in hints.values())

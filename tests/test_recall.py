@@ -12,7 +12,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from neosiand.core.render import Budget, quote, utf16_units
-from neosiand.model.documents import describe
+from neosiand.model.notes import facts_of
 from tests.support.machine import BIN, until
 
 FIRST = "3f6c1a52-8d0e-4b7a-9c11-5e2a7d940b01"
@@ -40,7 +40,7 @@ def test_the_sample_home_opens_whole_and_unchanged(machine):
     before = contents()
     context = machine.json("context")["text"]
     assert "/project/skills/frost-check: Decide whether to start the frost fans" in context
-    assert "/project/gate: (redacted)" in context
+    assert "/project/gate" not in context and "gate (redacted)" in machine.ctl("memory", "view", "/project").stdout
     assert "Hysteresis added; all 12 tests pass." in context
     assert "sessions/" not in context
     entries = machine.json("audit", "--conversation", FIRST)["entries"]
@@ -95,7 +95,7 @@ def test_context_stays_in_budget_with_many_notes_and_sessions(machine):
     context = machine.session().start()
     assert 6000 < utf16_units(context) <= 10_000
     assert context.index("## /project") < context.index("## Where we left off")
-    assert "newest of 300" in context and sessions[-1].id in context and sessions[0].id not in context
+    assert "most of 300" in context and sessions[-1].id in context and sessions[0].id not in context
     after_compaction = sessions[0].start("compact")
     assert sessions[0].id in after_compaction and sessions[-1].id not in after_compaction
 
@@ -139,7 +139,7 @@ def test_every_quoted_line_is_marked_and_budgets_hold(text, limit):
     ],
 )
 def test_a_note_is_described_in_a_line(content, expected):
-    assert describe(content) == expected
+    assert facts_of(content).description == expected
 
 
 def test_search_ranks_questions_forms_and_code(machine):

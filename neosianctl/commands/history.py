@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import sys
+import time
 
 from neosianctl.command import Command
 from neosianctl.output import emit, presence, say, table, when
@@ -24,12 +25,18 @@ def do_search(command: Command) -> None:
     command.flag("--all-projects", "search the whole store")
     command.option("--conversation", "ID", "search only this conversation; may be repeated", action="append")
     command.option("--file", "FILE", "only turns that read or changed this file")
+    command.option("--client", "NAME", "only what this client wrote")
+    command.option("--branch", "NAME", "only sessions that were last on this branch")
+    command.option("--since", "TIME", "such as 2027-03-01, 3d or 'last week'")
+    command.option("--type", "TYPE", "turn, document or message", choices=("turn", "document", "message"))
+    command.flag("--links", "add the notes that are linked to the best hits")
     command.limit_option(20, 500)
     command.mount_options()
     options = command.parse()
     result = command.call(
         "search",
-        file=options.file,
+        **{key: getattr(options, key) for key in ("file", "client", "branch", "since", "type", "links")},
+        utc_offset=time.localtime().tm_gmtoff,
         query=" ".join(options.words),
         exact=options.exact,
         all_projects=options.all_projects,
@@ -38,7 +45,16 @@ def do_search(command: Command) -> None:
     )
     if options.json:
         return emit(result)
-    rows = ((f"[{_place(hit)}]", when(hit["created_at"]), _who(hit["actor"]), hit["snippet"]) for hit in result["hits"])
+    rows = [
+        (
+            f"[{_place(hit)}]",
+            hit["age"] if sys.stdout.isatty() else hit["created_at"],
+            _who(hit["actor"]),
+            hit["snippet"],
+        )
+        for hit in result["hits"]
+    ]
+    rows += [(edge["source"], edge["relation"], edge["target"], edge["description"]) for edge in result["links"]]
     wider = "" if options.all_projects or options.conversation else "; --all-projects searches the whole store"
     return table(("Where", "When", "Who", "Match"), rows, f"no match{wider}")
 
@@ -91,9 +107,11 @@ def do_context(command: Command) -> None:
 
     example: neosianctl context
     """
+    command.option("--style", "STYLE", "sections, xml, prose or minimal (default: the setting context.style)")
+    command.option("--budget", "N", "at most this many characters (default 10000)", type=int)
     command.mount_options()
     options = command.parse()
-    result = command.call("context")
+    result = command.call("context", style=options.style, budget=options.budget)
     return emit(result) if options.json else say(result["text"])
 
 

@@ -19,7 +19,21 @@ def do_memory(command: Command) -> int | None:
 
     example: neosianctl memory create /project/notes/deploy --content "Deploys go through the blue pool."
     """
-    functions = (view, create, str_replace, insert, delete, rename, versions, revert, redact, search, maintain)
+    functions = (
+        view,
+        create,
+        str_replace,
+        insert,
+        delete,
+        rename,
+        versions,
+        revert,
+        redact,
+        search,
+        links,
+        heat,
+        maintain,
+    )
     return command.subcommand({function.__name__: function for function in functions})
 
 
@@ -186,6 +200,40 @@ def search(command: Command) -> None:
         return emit(result)
     table(("Note", "Match"), ((hit["reference"], hit["excerpt"]["text"]) for hit in result["hits"]), "no match")
     return warn(f"more: --cursor {result['next_cursor']}") if result["next_cursor"] else None
+
+
+def links(command: Command) -> None:
+    """Show what a note links to, and which notes link to it.
+
+    example: neosianctl memory links /project/db
+    """
+    options = _parse(command, "path")
+    result = command.call("memory.links", path=options.path)
+    if options.json:
+        return emit(result)
+    edges = (*result["links"], *result["backlinks"])
+    rows = (
+        (e["source"], e["relation"], e["target"], "(leads nowhere)" if e["missing"] else e["description"])
+        for e in edges
+    )
+    table(("From", "Relation", "To", "About"), rows, "no links")
+    return warn(f"{result['path']} is {result['retired']}") if result["retired"] else None
+
+
+def heat(command: Command) -> None:
+    """Show which notes are read, by how many sessions, and which never are.
+
+    example: neosianctl memory heat /project
+    """
+    command.add_argument("path", nargs="?", default="/", metavar="PATH")
+    command.limit_option(20)
+    options = _parse(command)
+    result = command.call("memory.heat", path=options.path, limit=options.limit)
+    if options.json:
+        return emit(result)
+    keys = ("sessions_7d", "sessions_30d", "sessions", "strength", "kind", "path")
+    rows = ([row[key] for key in keys] for row in (*result["read"], *result["unread"]))
+    return table(("7 days", "30 days", "Ever", "Strength", "Kind", "Note"), rows, "no notes")
 
 
 def maintain(command: Command) -> None:

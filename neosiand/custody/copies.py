@@ -105,7 +105,7 @@ def _copies(workspace: Workspace, intake: Intake, passages: Passages) -> Iterato
 def _candidates(catalog: Catalog, passages: Passages) -> Iterator[Entry]:
     """The index holds scrubbed text, so a secret is looked for by what stands beside it."""
     for passage in (*passages.odd_words, *passages.lines):
-        yield from (entry for entry, _ in catalog.ranked(scrub(passage)[:1000], None, TURNS_A_LOOKUP))
+        yield from catalog.matches(scrub(passage)[:1000], None, TURNS_A_LOOKUP)
 
 
 def _words(text: str) -> list[bytes]:

@@ -34,7 +34,10 @@ from neosiand.mailbox.inbox import Inbox
 from neosiand.mailbox.reminders import Reminders
 from neosiand.memory.commands import Memory
 from neosiand.memory.finding import Finder
+from neosiand.memory.heat import Heat
 from neosiand.memory.history import History
+from neosiand.memory.identity import Identities
+from neosiand.memory.notes import Notes
 from neosiand.memory.skills import Skills
 from neosiand.model.time import Clock
 from neosiand.protocol.address import Home
@@ -69,14 +72,16 @@ async def serve(
     recorder.listeners += [bells.heard, interruptions.heard, waking.heard]
     backfill, native = Backfill(workspace, recorder), NativeMemory(workspace)
     health = Health(workspace, recorder, live.roster, backfill, native)
-    start, turns = StartContext(workspace, inbox), Turns(workspace)
+    heat = Heat(f"{home.work}/heat.db")
+    start, turns, memory = StartContext(workspace, inbox, heat), Turns(workspace), Memory(workspace, heat)
 
     features = [attached, bells, backfill, native, health, start, turns, Reference(lambda: table)]
     features += [Hooks(workspace, recorder, start, inbox, waking, Collisions(live)), Search(workspace, turns)]
     features += [kind(workspace, recorder) for kind in (CaptureSwitch, Erasure, Takeover)]
     features += [kind(workspace, live.roster) for kind in (Sessions, Messages)]
     features += [kind(workspace) for kind in (Continuing, Ledger, Changes, Watch, Reminders, Archives, Check)]
-    features += [kind(workspace) for kind in (Memory, History, Finder, Skills, KeepWarm)]
+    features += [kind(workspace) for kind in (History, Identities, KeepWarm)]
+    features += [memory, Notes(workspace, memory, heat), Finder(workspace, heat), Skills(workspace, heat)]
     busy = Bell()
     store.feed.subscribe(lambda events: busy.ring())
     table: Table = Table(features, health.freshen, busy.ring_here)

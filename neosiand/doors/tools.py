@@ -32,7 +32,8 @@ TOOLS = {
         "Read and write lasting notes, shared with other agents. view `path` (/ is the index); create `path` with "
         "`content`; str_replace `old_str` with `new_str`; insert `insert_text` after `insert_line`; delete; rename "
         "`old_path` to `new_path`. Paths are like /project/notes/deploy or /user/preferences. Start a note with a "
-        "line that sums it up. A write to a note that changed since you viewed it is refused: view it again.",
+        "line that sums it up. Link with [[name]]; frontmatter may give `supersedes`, `kind`, `importance` (0 to 1), "
+        "`expires`. A write to a note that changed since you viewed it is refused: view it again.",
         paged=True,
         destructive=True,
     ),
@@ -62,7 +63,7 @@ TOOLS = {
         "search.text",
         "Search this project's past sessions, notes and messages with words or a question; best first. `file` keeps "
         "to the turns that read or changed that file, and alone lists them with the request behind each. `exact` "
-        "needs every word as typed.",
+        "needs every word as typed. `since` is like 3d or 2027-03-01. `links` adds the notes linked to the hits.",
     ),
     "search_memory": Tool(
         "memory.search.text",
@@ -83,6 +84,12 @@ TOOLS = {
         "Leave a `note` (2,048 characters at most) for the session that continues this work: the goal, what is "
         "done, the next step, what is open. Call it when the user is stopping or switching agents.",
         destructive=True,
+    ),
+    "propose_identity": Tool(
+        "identity.propose",
+        "Propose a standing instruction for every future session, when the user states a lasting rule or preference: "
+        "add `principles`, `constraints` or `preferences`, `remove` entries, or set `name` or `role`. It takes effect "
+        "only once the user accepts it. `mount` /project keeps it to this project.",
     ),
     "changes": Tool(
         "changes.text",

@@ -10,8 +10,10 @@ from neosiand.protocol.errors import Refusal
 DEFAULTS: dict[str, dict[str, Any]] = {
     "cache": {"on": False, "api": False, "session_cap": 6, "total_cap": 20},
     "capture": {"off": []},
+    "context": {"style": "sections"},
     "reminders": {"desktop": True},
 }
+CHOICES = {"context.style": ["sections", "xml", "prose", "minimal"]}
 
 
 def read_settings(path: str) -> dict[str, dict[str, Any]]:
@@ -47,6 +49,8 @@ def _parse(path: str, data: bytes) -> dict[str, dict[str, Any]]:
         for key, value in table.items():
             if key not in DEFAULTS[section]:
                 raise wrong(f"unknown key {key!r} in [{section}]; the keys are {', '.join(DEFAULTS[section])}")
+            if value not in CHOICES.get(f"{section}.{key}", [value]):
+                raise wrong(f"{section}.{key} must be one of {', '.join(CHOICES[f'{section}.{key}'])}")
             kind = type(DEFAULTS[section][key])
             if type(value) is not kind or (kind is list and not all(isinstance(item, str) for item in value)):
                 raise wrong(f"{section}.{key} must be {'a list of strings' if kind is list else kind.__name__}")

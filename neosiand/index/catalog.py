@@ -11,14 +11,16 @@ import apsw
 import msgspec
 
 from neosiand.index import text
+from neosiand.index.notes import NoteCatalog
 from neosiand.model.messages import Message
 from neosiand.model.sessions import SessionRecord
-from neosiand.model.time import from_micros, to_micros
+from neosiand.model.time import from_micros, iso, to_micros
 from neosiand.store.feed import Unit
 
 _AMONG = "IN (SELECT value FROM json_each(?))"
 _BELOW = "WHERE scope = ?1 AND path >= ?2 AND path < ?2 || '~'"
 _LEDGER = "SELECT at, event, actor, path, number, redacted, detail, name FROM ledger"
+_SIZED = "SELECT type, name, path, turn, at, actor, id, prose FROM entries JOIN text_entries ON entry = id"
 _ENTRY = "SELECT type, name, path, turn, at, actor, id FROM entries"
 
 
@@ -30,12 +32,7 @@ class Entry(NamedTuple):
     at: int
     actor: str | None
     id: int
-
-
-class Listed(NamedTuple):
-    path: str
-    redacted: bool
-    description: str
+    words: int = 0  # of its prose; known only to `matches` and `entries_at`
 
 
 class Session(NamedTuple):
@@ -58,6 +55,7 @@ class LedgerRow(NamedTuple):
 class Catalog:
     def __init__(self, db: apsw.Connection) -> None:
         self._db = db
+        self.notes = NoteCatalog(db)
 
     def stamps(self) -> dict[Unit, str]:
         """A unit with a problem has none, so that each scan tries it again."""
@@ -69,17 +67,6 @@ class Catalog:
         return [(Unit(kind, name, os.fsdecode(path)), problem) for kind, name, path, problem in rows]
 
     # Documents and sessions
-
-    def notes(self, scope: str, limit: int) -> list[Listed]:
-        """Newest first."""
-        query = "SELECT path, redacted, description FROM documents WHERE (scope, kind) = (?, 'note') ORDER BY at DESC"
-        return [Listed(*row) for row in self._rows(f"{query} LIMIT ?", scope, limit)]
-
-    def notes_after(self, scope: str, path: str, limit: int) -> list[Listed]:
-        query = "SELECT path, redacted, description FROM documents WHERE scope = ? AND path > ? AND +kind = 'note'"
-        return [
-            Listed(*row) for row in self._rows(f"{query} AND NOT redacted ORDER BY path LIMIT ?", scope, path, limit)
-        ]
 
     def has(self, scope: str, path: str) -> bool:
         return bool(self._one("SELECT 1 FROM documents WHERE (scope, path) = (?, ?)", scope, path))
@@ -233,10 +220,30 @@ class Catalog:
             SELECT id FROM groups WHERE name {_AMONG} UNION ALL SELECT grp FROM sessions WHERE scope {_AMONG})"""
         return set(json.loads(self._one(query, json.dumps([*scopes, *conversations]), json.dumps(scopes))))
 
-    def ranked(self, query: str, groups: Collection[int] | None, limit: int) -> list[tuple[Entry, float]]:
-        scores = dict(text.ranked(self._db, query, groups, limit))
-        entries = (Entry(*row) for row in self._rows(f"{_ENTRY} WHERE id {_AMONG}", json.dumps(list(scores))))
-        return sorted(((entry, scores[entry.id]) for entry in entries), key=lambda hit: (-hit[1], -hit[0].at))
+    def scope_groups(self) -> set[int]:
+        query = "SELECT id FROM groups WHERE name IN (SELECT scope FROM folders UNION SELECT scope FROM messages)"
+        return {group for (group,) in self._rows(query)}
+
+    def session_groups(self, agent: str | None, branch: str | None, since: datetime | None) -> set[int]:
+        query = """SELECT grp FROM sessions WHERE at >= ?3
+            AND (?1 IS NULL OR CAST(record AS TEXT) ->> 'agent' = lower(?1))
+            AND (?2 IS NULL OR CAST(record AS TEXT) ->> 'branch' = ?2)"""
+        return {group for (group,) in self._rows(query, agent, branch, to_micros(since) if since else 0)}
+
+    def groups_active(self, start: datetime, end: datetime) -> set[int]:
+        """Sessions that may have had a turn between two times."""
+        query = "SELECT grp FROM sessions WHERE at >= ? AND coalesce(CAST(record AS TEXT) ->> 'started', '') < ?"
+        return {group for (group,) in self._rows(query, to_micros(start), iso(end))}
+
+    def matches(self, query: str, groups: Collection[int] | None, limit: int) -> dict[Entry, dict[str, float]]:
+        """The entries that answer best to a query's words, best first, each with the score of each term."""
+        found = dict(text.ranked(self._db, query, groups, limit))
+        entries = {row[6]: Entry(*row) for row in self._rows(f"{_SIZED} WHERE id {_AMONG}", json.dumps(list(found)))}
+        return {entries[entry]: terms for entry, terms in found.items()}
+
+    def entries_at(self, places: Collection[tuple[str, str, int]]) -> list[Entry]:
+        rows = self._db.executemany(f"{_SIZED} WHERE (name, path, turn) = (?, ?, ?)", list(places))
+        return [Entry(*row) for row in rows]
 
     def containing(self, terms: Sequence[str], groups: Collection[int] | None) -> Iterator[Entry]:
         """Newest first, a superset of the entries that hold every term."""

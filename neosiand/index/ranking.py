@@ -25,8 +25,11 @@ _SAMPLE = 400
 POSTINGS = 9000
 """Shared among a query's frequent terms: how far each one's lists are read."""
 _FINALISTS = 200
+_ENOUGH = 50  # entries with all of some terms, past which no fewer terms are tried
 _K1, _B = 1.2, 0.5
 _BULK_FREQUENCY = 0.35
+_SMALL = 5000  # entries, up to which a search's own groups also say how common a term is
+_OF_GROUPS = "grp IN (SELECT value FROM json_each(:groups))"
 _ALL = (-(2**63), 2**63 - 1)
 _IN_GROUPS = "(:groups IS NULL OR +grp IN (SELECT value FROM json_each(:groups)))"
 
@@ -43,6 +46,7 @@ class _Postings:
 
 @dataclass(slots=True)
 class _Term:
+    text: str
     weight: float
     entries: float
     lists: list[_Postings]
@@ -69,42 +73,57 @@ def matching(
     return msgspec.json.decode(f"[{found or ''}]", type=list[int])
 
 
-def ranked(db: apsw.Connection, query: str, groups: Collection[int] | None, limit: int) -> list[tuple[int, float]]:
-    """(entry, score) for entries with any word of the query: best first, and the newer of equals first.
+def ranked(
+    db: apsw.Connection, query: str, groups: Collection[int] | None, limit: int
+) -> list[tuple[int, dict[str, float]]]:
+    """Entries with any word of the query, with each term's score: best first, and the newer of equals first.
 
     Only the first `MOST_TERMS` terms count. A query without a letter or digit finds nothing.
     """
     total, prose, bulk = db.execute("SELECT entries, prose, bulk FROM text_totals").get
-    chosen = _choose(db, query, total) if total and limit > 0 else []
+    wanted = None if groups is None else json.dumps(list(groups))
+    chosen = _choose(db, query, total, wanted) if total and limit > 0 else []
     if not chosen:
         return []
     frequent = sum(entries >= _SAMPLE for entries, _, _ in chosen)
     depth = max(limit, POSTINGS // max(frequent, 4))
-    terms = [_Term(weight, entries, lists) for entries, weight, term in chosen if (lists := _read(db, term, depth))]
-
-    wanted = None if groups is None else json.dumps(list(groups))
-    if any(term.lists[0].horizon is not None for term in terms):
-        _read_older(db, terms, wanted, limit, depth)
-    scores = [
-        (_score(terms, entry, _norm(prose_size * total, prose), _norm(bulk_size * total, bulk)), entry)
-        for entry, prose_size, bulk_size in _finalists(db, terms, wanted, max(_FINALISTS, 2 * limit))
+    terms = [
+        _Term(term, weight, entries, lists) for entries, weight, term in chosen if (lists := _read(db, term, depth))
     ]
-    return [(entry, score) for score, entry in sorted(scores, reverse=True)[:limit]]
+
+    if any(term.lists[0].horizon is not None for term in terms):
+        _read_older(db, terms, wanted, min(limit, _ENOUGH), depth)
+    scores = [
+        (entry, _score(terms, entry, _norm(prose_size * total, prose), _norm(bulk_size * total, bulk)))
+        for entry, prose_size, bulk_size in _finalists(db, terms, wanted, max(_FINALISTS, limit))
+    ]
+    return sorted(scores, key=lambda pair: (sum(pair[1].values()), pair[0]), reverse=True)[:limit]
 
 
-def _choose(db: apsw.Connection, query: str, total: int) -> list[tuple[float, float, str]]:
+def _choose(db: apsw.Connection, query: str, total: int, groups: str | None) -> list[tuple[float, float, str]]:
     """(estimated entries, weight, term), rarest first: all the rare terms and the weightiest of the rest."""
     first, last = db.execute("SELECT (SELECT min(entry) FROM text_entries), max(entry) FROM text_entries").get
     rare: list[tuple[float, float, str]] = []
     frequent: list[tuple[float, float, str]] = []
+    size = 0 if groups is None else _count(db, f"text_entries WHERE {_OF_GROUPS} LIMIT {_SMALL + 1}", groups)
     for term, weight in list(query_terms(query).items())[:MOST_TERMS]:
         if sample := matching(db, quoted(term), limit=_SAMPLE):
             entries: float = len(sample)
             if entries == _SAMPLE:
                 entries = min(total, entries * (last - first + 1) / (last - min(sample) + 1))
-            weight *= log(1 + (total - entries + 0.5) / (entries + 0.5))
+            share = entries / total
+            # A project's own name, and its people's, are rare in the store and say little in the project.
+            if 0 < size <= _SMALL and len(sample) > 1:
+                among = f"json_each(:sample) AS s CROSS JOIN text_entries ON entry = s.value WHERE {_IN_GROUPS}"
+                share = max(share, _count(db, among, groups, sample) / size)
+            weight *= log(1 + (total * (1 - share) + 0.5) / (total * share + 0.5))
             (frequent if len(sample) == _SAMPLE else rare).append((entries, weight, term))
     return sorted(rare + sorted(frequent, key=lambda choice: -choice[1])[:_MOST_FREQUENT_TERMS])
+
+
+def _count(db: apsw.Connection, rows: str, groups: str | None, sample: Sequence[int] = ()) -> int:
+    given = {"groups": groups, "sample": json.dumps(sample)}
+    return int(db.execute(f"SELECT count(*) FROM (SELECT 1 FROM {rows})", given).get)
 
 
 def _read(db: apsw.Connection, term: str, depth: int) -> list[_Postings]:
@@ -181,13 +200,13 @@ def _finalists(db: apsw.Connection, terms: Sequence[_Term], groups: str | None, 
     )
 
 
-def _score(terms: Sequence[_Term], entry: int, prose_norm: float, bulk_norm: float) -> float:
-    score = 0.0
+def _score(terms: Sequence[_Term], entry: int, prose_norm: float, bulk_norm: float) -> dict[str, float]:
+    score = {}
     for term in terms:
         for postings in reversed(term.lists):
             if entry in postings.entries:
                 norm = bulk_norm if postings is term.lists[0] else prose_norm
-                score += term.weight * _saturated(postings.frequency / norm)
+                score[term.text] = term.weight * _saturated(postings.frequency / norm)
                 break
     return score
 

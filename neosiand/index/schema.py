@@ -3,7 +3,7 @@
 `name` is a scope or a conversation id; the two cannot collide, as only a scope has a colon. Times are microseconds.
 """
 
-VERSION = 4
+VERSION = 5
 
 TABLES = """
 CREATE TABLE units(kind, name, path, stamp, problem, PRIMARY KEY (kind, name, path)) WITHOUT ROWID;
@@ -17,9 +17,8 @@ CREATE TABLE groups(id INTEGER PRIMARY KEY, name UNIQUE);
 CREATE TABLE entries(id INTEGER PRIMARY KEY AUTOINCREMENT, type, name, path, turn, at, actor, checksum);
 CREATE INDEX entries_by_place ON entries(name, path, turn);
 
-CREATE TABLE documents(scope, path, kind, at, redacted, description, PRIMARY KEY (scope, path)) WITHOUT ROWID;
+CREATE TABLE documents(scope, path, kind, at, redacted, PRIMARY KEY (scope, path)) WITHOUT ROWID;
 CREATE TABLE folders(scope, folder, notes, PRIMARY KEY (scope, folder)) WITHOUT ROWID;
-CREATE INDEX documents_by_time ON documents(scope, kind, at);
 
 CREATE TABLE sessions(scope, conversation, grp, at, record, PRIMARY KEY (scope, conversation)) WITHOUT ROWID;
 CREATE INDEX sessions_by_time ON sessions(scope, at, grp);

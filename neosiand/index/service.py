@@ -9,7 +9,7 @@ import apsw
 import structlog
 import trio
 
-from neosiand.index import schema, text
+from neosiand.index import notes, schema, text
 from neosiand.index.catalog import Catalog
 from neosiand.index.feeder import Feeder
 from neosiand.index.writer import Writer
@@ -240,7 +240,7 @@ class Index:
             if self._db.pragma("user_version") != schema.VERSION:
                 if self._db.execute("SELECT count(*) FROM sqlite_schema").get:
                     raise apsw.SQLError("an index of another version")
-                self._db.execute(schema.TABLES + text.SCHEMA).fetchall()
+                self._db.execute(schema.TABLES + notes.TABLES + text.SCHEMA).fetchall()
                 self._db.pragma("user_version", schema.VERSION)
 
     def _start_afresh(self) -> None:

@@ -8,10 +8,11 @@ from functools import cache
 import apsw
 import msgspec
 
-from neosiand.index import text
+from neosiand.index import notes, text
 from neosiand.index.feeder import Feeder
-from neosiand.model.documents import Document, Version, describe, kind_of, strings_in
+from neosiand.model.documents import Document, Version, kind_of, strings_in
 from neosiand.model.messages import Message
+from neosiand.model.notes import facts_of, handle
 from neosiand.model.sessions import SessionRecord
 from neosiand.model.time import to_micros
 from neosiand.model.tools import files_touched, own_tool
@@ -101,6 +102,7 @@ class Writer:
         if told := set(self._db.execute("SELECT at, event, number FROM ledger WHERE (name, unit) = (?, ?)", unit[1:])):
             self._told = told
             self._db.execute("DELETE FROM ledger WHERE (name, unit) = (?, ?)", unit[1:])
+            self._db.execute("DELETE FROM comings WHERE (scope, path) = (?, ?)", unit[1:])
         if unit.kind == "trail":
             for row in self._store.redactions(name, problems.append):
                 self._log(unit, to_micros(row.created_at), "redacted", row.actor, row.path, detail=row.count)
@@ -121,6 +123,15 @@ class Writer:
     def _add_versions(self, unit: Unit, versions: Iterable[Version]) -> None:
         for row in versions:
             self._log(unit, to_micros(row.created_at), row.action, row.actor, unit.path, row.version, row.redacted)
+            if row.action != "modified" and not row.redacted and kind_of(unit.name, unit.path) == "note":
+                change = (
+                    row.action == "created",
+                    to_micros(row.created_at),
+                    zlib.crc32(row.content.encode(errors="replace")),
+                )
+                self._db.execute(
+                    "REPLACE INTO comings VALUES (?, ?, ?, ?, ?, ?)", (*unit[1:], *change, handle(unit.path))
+                )
 
     def _add_turns(self, conversation: str, turns: Iterable[Turn], old: dict[int, tuple[int, int]]) -> None:
         """Entries of `old` that are still right are taken out of it."""
@@ -141,25 +152,27 @@ class Writer:
             self._set_session(unit, None if document is None or document.redacted else document)
         old = self._entries(scope, path) if kind in ("note", "message") else {}
         if kind == "note":
-            self._count_note(unit, document is not None)
+            self._count_note(unit, document is not None and not document.redacted)
+            notes.forget(self._db, place)
         if kind == "message":
             self._db.execute("DELETE FROM messages WHERE (scope, path) = (?, ?)", place)
         if document is None:
             self._db.execute("DELETE FROM documents WHERE (scope, path) = (?, ?)", place)
         else:
-            at, description = to_micros(document.updated_at), ""
+            at = to_micros(document.updated_at)
             if kind == "note" and not document.redacted:
                 content, metadata = scrub(document.content), " ".join(strings_in(document.extra))
-                description = describe(content)
+                notes.remember(self._db, document, facts := facts_of(content))
+                problems += facts.problems
                 self._set_entry("document", unit, 0, at, document.actor, f"{path} {metadata}\n{content}", "", old)
             elif kind == "message" and not document.redacted:
                 self._set_message(unit, document, old, problems)
-            row = (*place, kind, at, document.redacted, description)
-            self._db.execute("REPLACE INTO documents VALUES (?, ?, ?, ?, ?, ?)", row)
+            row = (*place, kind, at, document.redacted)
+            self._db.execute("REPLACE INTO documents VALUES (?, ?, ?, ?, ?)", row)
         self._remove(entry for entry, _ in old.values())
 
     def _count_note(self, unit: Unit, exists: bool) -> None:
-        existed = self._db.execute("SELECT count(*) FROM documents WHERE (scope, path) = (?, ?)", unit[1:]).get
+        existed = self._db.execute("SELECT count(*) FROM notes WHERE (scope, path) = (?, ?)", unit[1:]).get
         folder = unit.path.partition("/")[0] if "/" in unit.path else ""
         query = "INSERT INTO folders VALUES (?, ?, ?3) ON CONFLICT DO UPDATE SET notes = notes + ?3"
         self._db.execute(query, (unit.name, folder, exists - existed))

@@ -6,6 +6,7 @@ into a document that has changed since the caller viewed it is refused, so neith
 
 import threading
 from collections import OrderedDict
+from datetime import datetime
 from typing import Annotated, Literal, NamedTuple, TypeVar
 
 from msgspec import Meta
@@ -16,6 +17,8 @@ from neosiand.core.projects import View
 from neosiand.core.render import QUOTING_RULE, Budget, label
 from neosiand.core.workspace import Workspace
 from neosiand.memory import editing
+from neosiand.memory.graph import Graph
+from neosiand.memory.heat import Heat
 from neosiand.memory.listing import index_lines
 from neosiand.memory.places import Place, locate, missing
 from neosiand.model.documents import EDITOR, Document, kind_of
@@ -26,6 +29,7 @@ from neosiand.store.feed import Unit
 from neosiand.store.interface import Transaction, conflict
 
 INDEX = Budget(8192)
+MOST_BACKLINKS = 10
 REMEMBERED_VIEWS = 10_000
 Given = TypeVar("Given")
 
@@ -56,8 +60,8 @@ class _Known(NamedTuple):
 
 
 class Memory:
-    def __init__(self, workspace: Workspace) -> None:
-        self._workspace = workspace
+    def __init__(self, workspace: Workspace, heat: Heat) -> None:
+        self._workspace, self._heat = workspace, heat
         self._viewed: OrderedDict[tuple[str | None, ...], _Known] = OrderedDict()
         self._lock = threading.Lock()
 
@@ -93,22 +97,36 @@ class Memory:
         return answer
 
     def _view(self, caller: Caller, view: View, request: MemoryRequest) -> Answer:
+        now = self._workspace.clock()
         if not (request.path or "").strip().strip("/"):
             with self._workspace.index.reading() as catalog:
-                return Answer("\n".join([QUOTING_RULE, *index_lines(catalog, view, INDEX.less([QUOTING_RULE]))]))
+                return Answer(
+                    "\n".join([QUOTING_RULE, *index_lines(catalog, self._heat, view, INDEX.less([QUOTING_RULE]), now)])
+                )
         place = locate(view, request.path or "").found_by(self._read)
         document = self._read(*place.key) if names.is_valid("path", place.path) else None
         self._note_view(caller, place, document, viewed=True)
         if document and document.redacted:
             return Answer(f"{place} (v{document.version}) was redacted, and its text is gone.")
         if document:
-            return Answer(f"{place} (v{document.version}):\n{editing.numbered(document.content, request.view_range)}")
+            self._heat.note(*place.key, caller.session or caller.reader, now)
+            text = f"{place} (v{document.version}):\n{editing.numbered(document.content, request.view_range)}"
+            return Answer(text, self._standing(view, place, now))
         with self._workspace.index.reading() as catalog:
             below = catalog.below(place.mount.scope, f"{place.path}/".lstrip("/"))
         if place.path and not below:
             raise missing(place.document())
         lines = [f"- /{place.mount.name}/{path}" + " (redacted)" * redacted for path, redacted in below]
         return Answer(scrub("\n".join([f"{place}/", *(lines or ["(empty)"])])))
+
+    def _standing(self, view: View, place: Place, now: datetime) -> str | None:
+        """What the note's own text cannot say."""
+        with self._workspace.index.reading() as catalog:
+            graph = Graph(catalog, view)
+            retired = graph.retired(now).get(place.key)
+            sources = dict.fromkeys(edge.source for edge, _ in graph.edges(place.key) if edge.source != str(place))
+        linked = f"Linked from: {', '.join(list(sources)[:MOST_BACKLINKS])}" if sources else None
+        return " ".join(filter(None, [retired and f"This note is {retired}; do not rely on it.", linked])) or None
 
     def _read(self, scope: str, path: str) -> Document | None:
         """An edit saved a moment ago has its version before anyone is told a number."""

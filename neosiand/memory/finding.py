@@ -14,6 +14,7 @@ from neosiand.core.caller import Caller
 from neosiand.core.operations import Access, Answer, Request, as_json, operation
 from neosiand.core.render import verbatim
 from neosiand.core.workspace import Workspace
+from neosiand.memory.heat import Heat
 from neosiand.memory.places import Place, locate, missing, within
 from neosiand.model.documents import Document, strings_in
 from neosiand.privacy.scrub import scrub
@@ -74,8 +75,8 @@ class ReadRequest(Request):
 
 
 class Finder:
-    def __init__(self, workspace: Workspace) -> None:
-        self._workspace = workspace
+    def __init__(self, workspace: Workspace, heat: Heat) -> None:
+        self._workspace, self._heat = workspace, heat
 
     @operation("memory.search", Access.READ)
     def search(self, caller: Caller, request: FindRequest) -> Found:
@@ -103,7 +104,7 @@ class Finder:
                 (str(Place(mount, note.path)), note.description)
                 for mount in mounts
                 if mount.name >= after[0]
-                for note in catalog.notes_after(mount.scope, after[1] * (mount.name == after[0]), NOTES_A_PAGE + 1)
+                for note in catalog.notes.after(mount.scope, after[1] * (mount.name == after[0]), NOTES_A_PAGE + 1)
             ]
         return NoteList(notes[:NOTES_A_PAGE], notes[NOTES_A_PAGE - 1][0] if len(notes) > NOTES_A_PAGE else None)
 
@@ -113,6 +114,7 @@ class Finder:
         place = locate(self._workspace.projects.view(caller), request.path).found_by(store.read).document()
         if (document := store.read(*place.key)) is None or document.redacted:
             raise missing(place)
+        self._heat.note(*place.key, caller.session or caller.reader, self._workspace.clock())
         return Answer(verbatim(document.content))
 
     def _hits(

@@ -1,9 +1,15 @@
-"""The index of the mounts, as a model reads it."""
+"""The index of the mounts, as a model reads it: the notes that matter most now."""
+
+from datetime import datetime
 
 from neosiand.core.caller import Mount
 from neosiand.core.projects import View
 from neosiand.core.render import Budget, counted, quote_line
 from neosiand.index.catalog import Catalog
+from neosiand.index.notes import Key, Note
+from neosiand.memory.graph import Graph
+from neosiand.memory.heat import Heat
+from neosiand.model.notes import strength
 
 MOST_NOTES = 50
 MOST_FOLDERS = 8
@@ -11,27 +17,39 @@ PURPOSES = {"user": "about the user, in every project", "project": "about this p
 FLAGS = {"ro": "read-only", "eo": "edit-only"}
 
 
-def index_lines(catalog: Catalog, view: View, budget: Budget) -> list[str]:
-    """Each mount's newest notes. A mount leaves what it does not use of its share to the next."""
+def index_lines(catalog: Catalog, heat: Heat, view: View, budget: Budget, now: datetime) -> list[str]:
+    """A mount leaves what it does not use of its share to the next."""
     lines: list[str] = []
+    retired = Graph(catalog, view).retired(now)
     for number, mount in enumerate(view.mounts):
         room = budget.less(lines).share(1 / (len(view.mounts) - number))
-        lines += room.take(_mount_lines(catalog, mount, room))
+        lines += room.take(_mount_lines(catalog, mount, _strongest(catalog, heat, mount.scope, retired, now), room))
     return lines
 
 
-def _mount_lines(catalog: Catalog, mount: Mount, room: Budget) -> list[str]:
+def _strongest(catalog: Catalog, heat: Heat, scope: str, retired: dict[Key, str], now: datetime) -> list[Note]:
+    read = heat.last_reads(scope, MOST_NOTES)
+    notes = {
+        *catalog.notes.strongest(scope, MOST_NOTES + len(retired)),
+        *filter(None, (catalog.notes.get((scope, path)) for path in read)),
+    }
+
+    def order(note: Note) -> tuple[float, str]:
+        written = note.updated_at
+        return -strength(note.kind, note.importance, max(written, read.get(note.path, written)), now), note.path
+
+    return sorted((note for note in notes if note.key not in retired), key=order)[:MOST_NOTES]
+
+
+def _mount_lines(catalog: Catalog, mount: Mount, notes: list[Note], room: Budget) -> list[str]:
     about = ", ".join(filter(None, (PURPOSES.get(mount.name), FLAGS.get(mount.access))))
-    title = f"## /{mount.name}" + (f" ({about})" if about else "")
-    if not (notes := catalog.notes(mount.scope, MOST_NOTES + 1)):
+    title, folders = f"## /{mount.name}" + (f" ({about})" if about else ""), catalog.folders(mount.scope)
+    if not (total := sum(count for _, count in folders)):
         return [title, "(empty)"]
-    described = [
-        quote_line(f"/{mount.name}/{n.path}: {'(redacted)' if n.redacted else n.description}", 700) for n in notes
-    ]
-    if len(notes) <= MOST_NOTES and room.cost([title, *described]) <= room.limit:
+    described = [quote_line(f"/{mount.name}/{note.path}: {note.description}", 700) for note in notes]
+    if len(notes) == total and room.cost([title, *described]) <= room.limit:
         return [title, *sorted(described)]
-    folders = catalog.folders(mount.scope)
     largest = ", ".join(f"{folder}/ ({count:,})" for folder, count in folders[:MOST_FOLDERS] if folder)
-    more = f"These are the newest of {counted(sum(count for _, count in folders), 'note')}; search finds the others."
-    more += f" Folders: {largest}" if largest else ""
-    return [title, *sorted(room.less([title, more]).take(described[:MOST_NOTES])), more]
+    more = f"These matter most of {counted(total, 'note')}; search, or view /{mount.name}, finds the others."
+    more += f" Folders: {largest}" if largest and total > MOST_NOTES else ""
+    return [title, *sorted(room.less([title, more]).take(described)), more]

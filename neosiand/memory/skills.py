@@ -8,6 +8,7 @@ from neosiand.core.caller import Caller
 from neosiand.core.operations import Access, Answer, Request, as_json, operation
 from neosiand.core.render import brief, verbatim
 from neosiand.core.workspace import Workspace
+from neosiand.memory.heat import Heat
 from neosiand.memory.places import Place, locate
 from neosiand.model import frontmatter
 from neosiand.protocol.errors import Refusal
@@ -48,8 +49,8 @@ class _Loaded(NamedTuple):
 
 
 class Skills:
-    def __init__(self, workspace: Workspace) -> None:
-        self._workspace = workspace
+    def __init__(self, workspace: Workspace, heat: Heat) -> None:
+        self._workspace, self._heat = workspace, heat
 
     @operation("skills", Access.READ)
     def skills(self, caller: Caller, request: Request) -> SkillList:
@@ -69,9 +70,10 @@ class Skills:
         view, name, store = self._workspace.projects.view(caller), request.name.strip(), self._workspace.store
         places = [locate(view, name)] if "/" in name else [Place(mount, FOLDER + name) for mount in view.mounts]
         for place in places:
-            if loaded := self._load(place.found_by(lambda *key: readable(store, *key))):
+            if loaded := self._load(place := place.found_by(lambda *key: readable(store, *key))):
                 if loaded.skill.error:
                     raise Refusal("value_error", f"{loaded.skill.path} is no skill: {loaded.skill.error}", "edit it")
+                self._heat.note(*place.key, caller.session or caller.reader, self._workspace.clock())
                 return Answer(verbatim(loaded.body.strip()), f"{loaded.skill.path} (version {loaded.skill.version})")
         if built_in := BUILT_IN.get(name.removeprefix("builtin:")):
             return Answer(built_in[1])

@@ -5,9 +5,7 @@ from typing import Annotated, Any, Literal
 
 from msgspec import Meta, Struct
 
-from neosiand.model import frontmatter
 from neosiand.model.time import Time
-from neosiand.protocol.text import one_line
 
 LARGEST_DOCUMENT = 16 << 20
 EDITOR = "editor:local"  # the actor of a change made to the files by hand
@@ -100,14 +98,3 @@ def strings_in(value: object) -> Iterator[str]:
     elif isinstance(value, dict | list):
         for item in value.values() if isinstance(value, dict) else value:
             yield from strings_in(item)
-
-
-def describe(content: str, width: int = 120) -> str:
-    """A note in one line: its `description`, else its heading and first words."""
-    fields, body = frontmatter.of_note(content)
-    if isinstance(description := fields.get("description"), str) and description.strip():
-        return one_line(description, width)
-    lines = [line.strip() for line in body.lstrip("\ufeff \r\n")[: width * 8].splitlines()]
-    return one_line(
-        " ".join(f"{line.lstrip('# ')}:" if line.startswith("#") else line for line in lines), width
-    ).rstrip(":")

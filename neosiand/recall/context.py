@@ -2,16 +2,21 @@
 
 from collections.abc import Callable, Iterator
 from datetime import datetime
+from typing import Annotated
 
-from msgspec import Struct
+from msgspec import Meta, Struct
 
 from neosiand.core.caller import Caller
 from neosiand.core.operations import Access, Request, operation
 from neosiand.core.projects import View
 from neosiand.core.render import QUOTING_RULE, Budget, counted, label, quote_line
+from neosiand.core.styles import Style, style_named
 from neosiand.core.workspace import Workspace
+from neosiand.host.settings import read_settings
 from neosiand.index.catalog import Catalog, Session
 from neosiand.mailbox.inbox import Held, Inbox, Receipt
+from neosiand.memory.heat import Heat
+from neosiand.memory.identity import identity_lines
 from neosiand.memory.listing import index_lines
 from neosiand.model.handoffs import Handoff
 from neosiand.model.time import age
@@ -30,14 +35,20 @@ class ContextResult(Struct):
     text: str
 
 
+class ContextRequest(Request):
+    style: str | None = None
+    budget: Annotated[int, Meta(ge=0, le=100_000)] = PREVIEW.limit
+
+
 class StartContext:
-    def __init__(self, workspace: Workspace, inbox: Inbox) -> None:
-        self._workspace, self._inbox = workspace, inbox
+    def __init__(self, workspace: Workspace, inbox: Inbox, heat: Heat) -> None:
+        self._workspace, self._inbox, self._heat = workspace, inbox, heat
 
     @operation("context", Access.READ)
-    def context(self, caller: Caller, request: Request) -> ContextResult:
+    def context(self, caller: Caller, request: ContextRequest) -> ContextResult:
         view = self._workspace.projects.view(caller)
-        return ContextResult(view.main.scope, self.render(view, PREVIEW)[0])
+        style = style_named(request.style) if request.style else None
+        return ContextResult(view.main.scope, self.render(view, Budget(request.budget), style=style)[0])
 
     def render(
         self,
@@ -48,25 +59,29 @@ class StartContext:
         compacted: bool = False,
         warning: str = "",
         held: Held = lambda message: False,
+        style: Style | None = None,
     ) -> tuple[str, Receipt]:
         """After a compaction a session is told of its own work only."""
-        head = [f"# Shared memory for {view.main.scope}", QUOTING_RULE, HINT]
-        if warning:
-            head += ["## Warning: tell the user", quote_line(warning, 400)]
-        budget, now = budget.less(head), self._workspace.clock()
+        store, now = self._workspace.store, self._workspace.clock()
+        style = style or style_named(read_settings(self._workspace.home.settings)["context"]["style"])
+        budget = style.budget(budget)
+        head = [*identity_lines(store, view), f"# Shared memory for {view.main.scope}", QUOTING_RULE, HINT]
+        head += ["## Warning: tell the user", quote_line(warning, 400)] if warning else []
+        if budget.cost(head) > budget.limit:
+            return style.join(budget.take(head)), lambda: None
+        budget = budget.less(head)
         inbox, receipt = self._inbox.preview(view, session, budget.share(0.4), held)
         budget = budget.less(inbox)
         with self._workspace.index.reading() as catalog:
-            waiting = [] if compacted else handoffs.pending(self._workspace.store, catalog, view.main.scope)
-            left = budget.share(0.5).take(
-                _handoffs([note for note in waiting if note.conversation != session or not session], now)
-            )
+            waiting = [] if compacted else handoffs.pending(store, catalog, view.main.scope)
+            others = [note for note in waiting if note.conversation != session or not session]
+            left = budget.share(0.5).take(_handoffs(others, now))
             budget = budget.less(left)
-            notes = index_lines(catalog, view, budget.share(0.5))
+            notes = index_lines(catalog, self._heat, view, budget.share(0.5), now)
             own = catalog.session(session) if session and compacted else None
             recent = [own] if own else [] if compacted else catalog.sessions(view.main.scope, SESSIONS)
             work = budget.less(notes).take(self._left_off(catalog, recent))
-        return "\n".join([*head, *notes, *left, *work, *inbox]), receipt
+        return style.join([*head, *notes, *left, *work, *inbox]), receipt
 
     def _left_off(self, catalog: Catalog, sessions: list[Session]) -> Iterator[str]:
         title = ["## Where we left off"]

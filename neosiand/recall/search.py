@@ -3,59 +3,58 @@
 import itertools
 from collections.abc import Iterable
 from contextlib import suppress
-from datetime import datetime
+from datetime import datetime, timedelta, timezone
 from typing import Annotated, Any, NamedTuple
 
 from msgspec import Meta, Struct
 
 from neosiand.core.caller import Caller
-from neosiand.core.operations import Access, Answer, Request, operation
+from neosiand.core.operations import Access, Answer, operation
 from neosiand.core.projects import View
 from neosiand.core.render import QUOTING_RULE, Budget, label, quote_line
 from neosiand.core.workspace import Workspace
 from neosiand.index.catalog import Catalog, Entry
+from neosiand.index.notes import Key
 from neosiand.index.snippets import literal_bonus, snippet
 from neosiand.index.terms import query_terms
 from neosiand.index.writer import turn_texts
 from neosiand.mailbox.inbox import show
+from neosiand.memory.graph import Edge, Graph
 from neosiand.model.messages import Message
-from neosiand.model.time import from_micros
+from neosiand.model.time import age, from_micros
 from neosiand.privacy.scrub import scrub
-from neosiand.protocol import names
 from neosiand.protocol.errors import Refusal
 from neosiand.protocol.text import inert
-from neosiand.recall.turns import Touch, Turns, WhyRequest, touching
+from neosiand.recall.filters import Filters, narrow
+from neosiand.recall.ranker import Scored, rank
+from neosiand.recall.turns import Touch, Turns, WhyRequest
 from neosiand.store.interface import turn_at
 
 LONGEST_QUERY = 4096
-MOST_TOUCHES = 200  # of a file, the newest that a search with `file` covers
+LINKED_HITS, MOST_LINKS = 5, 12
 MOST_FOR_A_MODEL = 50
 FOR_A_MODEL = Budget(28_000)
 SECOND_LOOK = 20  # the fewest hits whose text is read, to favour literal matches
 
 
-class SearchRequest(Request):
+class SearchRequest(Filters):
     query: Annotated[str, Meta(max_length=LONGEST_QUERY)]
-    exact: bool = False
-    all_projects: bool = False
     conversations: list[str] | None = None
     limit: Annotated[int, Meta(ge=1, le=500)] = 20
-    file: str | None = None
+    utc_offset: Annotated[int, Meta(gt=-86_400, lt=86_400)] | None = None  # seconds; where "yesterday" begins
 
 
-class HistoryQuery(Request):
+class HistoryQuery(Filters):
     query: Annotated[str, Meta(max_length=LONGEST_QUERY)] = ""
     conversation: str | None = None
     limit: Annotated[int, Meta(ge=1)] = 10
-    file: str | None = None
-    exact: bool = False
-    all_projects: bool = False
 
 
 class _Hit(Struct, kw_only=True, tag_field="type"):
     scope: str | None
     created_at: datetime
     actor: str | None
+    age: str
     snippet: str
     score: float | None
 
@@ -69,6 +68,7 @@ class TurnHit(_Hit, tag="turn"):
 class DocumentHit(_Hit, tag="document"):
     path: str
     reference: str | None
+    retired: str | None  # only exact search finds a note that has expired or been superseded
 
 
 class MessageHit(_Hit, tag="message"):
@@ -84,6 +84,7 @@ class SearchResult(Struct):
     conversations: list[str] | None
     limit: int
     hits: list[TurnHit | DocumentHit | MessageHit]
+    links: list[Edge] = []
     client: str | None = None
 
 
@@ -100,18 +101,21 @@ class Search:
 
     @operation("search.text", Access.READ)
     def search_text(self, caller: Caller, request: HistoryQuery) -> Answer:
-        limit = min(request.limit, MOST_FOR_A_MODEL)
+        limit, now = min(request.limit, MOST_FOR_A_MODEL), self._workspace.clock()
         if request.file and not request.query.strip():
             touches = self._turns.why(caller, WhyRequest(request.file, limit)).turns
             blocks = [
-                _block(f"{t.conversation_id} #{t.turn}", t, f"{t.action}, asked: {t.request or '-'}") for t in touches
+                _block(f"{t.conversation_id} #{t.turn}", t, f"{t.action}, asked: {t.request or '-'}", now)
+                for t in touches
             ]
         else:
+            filters = {name: getattr(request, name) for name in Filters.__struct_fields__}
             conversations = [request.conversation] if request.conversation else None
-            asked = SearchRequest(
-                request.query, request.exact, request.all_projects, conversations, limit, request.file
-            )
-            blocks = list(map(_hit_block, self.search(caller, asked).hits))
+            result = self.search(caller, SearchRequest(request.query, conversations, limit, **filters))
+            blocks = [_hit_block(hit, now) for hit in result.hits]
+            blocks += [
+                quote_line(f"{e.source} {e.relation} {e.target}: {e.description or ''}", 500) for e in result.links
+            ]
         if not blocks:
             return Answer("No match." + " all_projects=true searches the other projects." * (not request.all_projects))
         return Answer("\n".join([QUOTING_RULE, *FOR_A_MODEL.take(blocks)]))
@@ -121,30 +125,36 @@ class Search:
         if not (query := request.query.strip()):
             raise Refusal("value_error", "the query is empty", "give at least one word")
         view = self._workspace.projects.view(caller)
+        now = self._workspace.clock().astimezone(
+            None if request.utc_offset is None else timezone(timedelta(seconds=request.utc_offset))
+        )
         exact = request.exact or not query_terms(query)  # punctuation alone has no words to rank
         with self._workspace.index.reading() as catalog:
-            groups: set[int] | None
-            if request.conversations is not None:
-                groups = catalog.groups((), [names.check("conversation id", name) for name in request.conversations])
+            graph = Graph(catalog, view)
+            retired = graph.retired(now)
+            groups, allowed = narrow(catalog, view, caller.directory, request, request.conversations, now)
+            if exact:
+                matches = self._exact(filter(allowed, catalog.containing(query.lower().split(), groups)), query)
             else:
-                groups = None if request.all_projects else catalog.groups(view.scopes)
-            if request.file:
-                turns = itertools.islice(touching(catalog, view.scopes, caller.directory, request.file), MOST_TOUCHES)
-                only = {entry.id: entry for entry, _ in turns}
-                matches = self._among(catalog, only, query, exact)
-            elif exact:
-                matches = self._exact(catalog.containing(query.lower().split(), groups), query)
-            else:
-                matches = self._ranked(catalog.ranked(query, groups, max(request.limit, SECOND_LOOK)), query)
+                scored = rank(
+                    catalog, query, groups, now, request.limit, lambda e: allowed(e) and (e.name, e.path) not in retired
+                )
+                matches = self._literal_first(scored[: max(request.limit, SECOND_LOOK)], query)
             found = list(itertools.islice(matches, request.limit))
-            hits = [self._hit(catalog, view, each, snippet(each.text, query, exact=exact)) for each in found]
-        return SearchResult(request.query, request.conversations, request.limit, hits)
+            hits = [self._hit(catalog, view, each, snippet(each.text, query, exact=exact), retired) for each in found]
+            starts: list[Key | str] = [
+                f"{e.name}#{e.turn}" if e.turn else (e.name, e.path)
+                for e, *_ in found[:LINKED_HITS]
+                if e.turn or e.name in view.scopes
+            ]
+            links = graph.around(starts, MOST_LINKS, retired) if request.links else []
+        return SearchResult(request.query, request.conversations, request.limit, hits, links)
 
-    def _ranked(self, scored: Iterable[tuple[Entry, float]], query: str) -> Iterable[_Found]:
+    def _literal_first(self, scored: Iterable[Scored], query: str) -> Iterable[_Found]:
         rescored = [
-            found._replace(score=round(score * (1 + literal_bonus(found.text, query)), 4))
-            for entry, score in scored
-            if (found := self._read(entry, exact=False))
+            found._replace(score=round(each.score * (1 + literal_bonus(found.text, query)), 4))
+            for each in scored
+            if (found := self._read(each.entry, exact=False))
         ]
         return sorted(rescored, key=lambda found: -(found.score or 0))
 
@@ -154,12 +164,6 @@ class Search:
         for entry in candidates:
             if (found := self._read(entry, exact=True)) and all(map(found.text.lower().__contains__, terms)):
                 yield found
-
-    def _among(self, catalog: Catalog, only: dict[int, Entry], query: str, exact: bool) -> Iterable[_Found]:
-        if exact:
-            return self._exact(only.values(), query)
-        scored = catalog.ranked(query, catalog.groups((), [entry.name for entry in only.values()]), 10 * MOST_TOUCHES)
-        return self._ranked((pair for pair in scored if pair[0].id in only), query)
 
     def _read(self, entry: Entry, *, exact: bool) -> _Found | None:
         """The index holds no text, so it comes from the store. None if that has changed meanwhile."""
@@ -175,11 +179,14 @@ class Search:
                 return _Found(entry, scrub(message.search_text()), message)
         return None
 
-    def _hit(self, catalog: Catalog, view: View, found: _Found, line: str) -> TurnHit | DocumentHit | MessageHit:
+    def _hit(
+        self, catalog: Catalog, view: View, found: _Found, line: str, retired: dict[Key, str]
+    ) -> TurnHit | DocumentHit | MessageHit:
         entry, now = found.entry, self._workspace.clock()
         common: dict[str, Any] = {
             "created_at": from_micros(entry.at),
             "actor": entry.actor,
+            "age": age(from_micros(entry.at), now),
             "snippet": inert(line),
             "score": found.score,
         }
@@ -199,17 +206,23 @@ class Search:
                 **common,
             )
         return DocumentHit(
-            scope=entry.name, path=entry.path, reference=view.reference(entry.name, entry.path), **common
+            scope=entry.name,
+            path=entry.path,
+            reference=view.reference(entry.name, entry.path),
+            retired=retired.get((entry.name, entry.path)),
+            **common,
         )
 
 
-def _hit_block(hit: TurnHit | DocumentHit | MessageHit) -> str:
+def _hit_block(hit: TurnHit | DocumentHit | MessageHit, now: datetime) -> str:
     if isinstance(hit, TurnHit):
-        return "\n".join([_block(f"{hit.conversation_id} #{hit.turn}", hit, hit.snippet), *hit.annotations[:2]])
+        return "\n".join([_block(f"{hit.conversation_id} #{hit.turn}", hit, hit.snippet, now), *hit.annotations[:2]])
     if isinstance(hit, MessageHit):
-        return _block(f"message {hit.message_id}, {hit.status}", hit, hit.snippet)
-    return _block(hit.reference or f"{hit.scope} {hit.path}", hit, hit.snippet)
+        return _block(f"message {hit.message_id}, {hit.status}", hit, hit.snippet, now)
+    place = ", ".join(filter(None, (hit.reference or f"{hit.scope} {hit.path}", hit.retired)))
+    return _block(place, hit, hit.snippet, now)
 
 
-def _block(place: str, source: _Hit | Touch, text: str) -> str:
-    return f"[{place}] {source.created_at:%Y-%m-%dT%H:%MZ} {label(source.actor)}\n{quote_line(text, 400)}"
+def _block(place: str, source: _Hit | Touch, text: str, now: datetime) -> str:
+    when = f"{source.created_at:%Y-%m-%dT%H:%MZ} ({age(source.created_at, now)})"
+    return f"[{place}] {when} {label(source.actor)}\n{quote_line(text, 400)}"

@@ -1,0 +1,92 @@
+"""The one ranker over turns, notes and messages. It weighs a few hundred candidates from the text index.
+
+An entry's own words count most. A turn also gains from its neighbours, as an answer seldom repeats the question,
+and from how much of the query its whole session covers. Then come the time that the query names, and length.
+"""
+
+import math
+from collections import defaultdict
+from collections.abc import Callable, Collection
+from datetime import datetime, timedelta
+from typing import NamedTuple
+
+from neosiand.index.catalog import Catalog, Entry
+from neosiand.index.terms import query_words
+from neosiand.model.time import to_micros
+from neosiand.recall.periods import Period, period_in
+
+CANDIDATES = 200
+SPREADING = 40  # of the best candidates, whose neighbours are candidates too
+QUESTION_WORDS = 3  # from which a hit need not hold a word of the query itself
+NEIGHBOURS = {1: 0.5, 2: 0.25, -1: 0.25, -2: 0.25}  # what a turn passes on, by how far after it the other is
+MOST_GAINED = 0.6
+SESSION = 0.6
+PERIOD = 1.0
+TOLD_LATER = timedelta(days=7)  # people speak of a day for a while after it
+LENGTH = 0.25
+NOTE = 1.5  # a note has no neighbours to gain from, and was written to be found
+
+
+class Scored(NamedTuple):
+    entry: Entry
+    score: float
+    terms: dict[str, float]  # the query's terms that it holds itself, each with its part of the words' score
+
+
+def rank(
+    catalog: Catalog,
+    query: str,
+    groups: Collection[int] | None,
+    now: datetime,
+    limit: int,
+    allowed: Callable[[Entry], bool] = lambda entry: True,
+) -> list[Scored]:
+    period = period_in(query, now)
+    words = query.replace(period.phrase, " ") if period and query_words(query.replace(period.phrase, " ")) else query
+    matches = catalog.matches(words, groups, max(CANDIDATES, 2 * limit))
+    if period and words is not query:  # in a long history, the best of that time may not be among the best of all
+        then = catalog.groups_active(period.start, period.end + TOLD_LATER)
+        matches |= catalog.matches(words, then if groups is None else then & set(groups), SPREADING)
+    if not matches:
+        return []
+    best = max(sum(terms.values()) for terms in matches.values())
+    own = {entry: sum(terms.values()) / best for entry, terms in matches.items()}
+    entries = {(entry.name, entry.path, entry.turn): entry for entry in own}
+    if len(query_words(words)) >= QUESTION_WORDS:
+        leading = [
+            entry for entry in sorted(own, key=own.__getitem__, reverse=True)[:SPREADING] if entry.type == "turn"
+        ]
+        places = {(entry.name, "", entry.turn + step) for entry in leading for step in NEIGHBOURS} - entries.keys()
+        entries |= {(entry.name, entry.path, entry.turn): entry for entry in catalog.entries_at(places)}
+    sessions, scored = _coverage(matches), []
+    for entry in filter(allowed, entries.values()):
+        score = own.get(entry, 0.0)
+        if entry.type == "turn":
+            near = ((entries.get((entry.name, "", entry.turn - step)), share) for step, share in NEIGHBOURS.items())
+            # However many neighbours repeat a word, they do not outweigh a turn that says it all.
+            score += min(sum(own.get(other, 0.0) * share for other, share in near if other), MOST_GAINED)
+        else:
+            score *= NOTE
+        score += SESSION * sessions[entry.name, entry.path] + LENGTH * math.log(1 + min(entry.words, 200) / 10)
+        scored.append(
+            Scored(entry, score + (PERIOD * _nearness(entry, period) if period else 0), matches.get(entry, {}))
+        )
+    return sorted(scored, key=lambda each: (-round(each.score, 6), -each.entry.at))
+
+
+def _coverage(matches: dict[Entry, dict[str, float]]) -> dict[tuple[str, str], float]:
+    """For each conversation or document, from 0 to 1, how well it answers to all the terms together."""
+    found: dict[tuple[str, str], dict[str, list[float]]] = defaultdict(lambda: defaultdict(list))
+    for entry, terms in matches.items():
+        for term, score in terms.items():
+            found[entry.name, entry.path][term].append(score)
+    totals = {key: sum(max(each) * (1.5 - 0.5 / len(each)) for each in terms.values()) for key, terms in found.items()}
+    best = max(totals.values())
+    return {key: total / best for key, total in totals.items()}
+
+
+def _nearness(entry: Entry, period: Period) -> float:
+    start, end = to_micros(period.start), to_micros(period.end)
+    if entry.at < start:
+        return 0.0
+    return 1.0 if entry.at < end else max(0.7 * (1 - (entry.at - end) / (TOLD_LATER / timedelta(microseconds=1))), 0.0)
