@@ -24,11 +24,11 @@ class Transcript(Session):
         with self.file.open("a") as file:
             file.write(json.dumps(row | {"gitBranch": "old", "message": {"role": role, "content": content}}) + "\n")
 
-    def said(self, prompt, at=None, hooked=False):
+    def said(self, prompt, at=None, hooked=False, answer="Done."):
         self.row("user", prompt, at)
         if hooked:
             self.prompt(prompt)
-        self.row("assistant", [{"type": "text", "text": "Done."}], at and at + timedelta(seconds=5))
+        self.row("assistant", [{"type": "text", "text": answer}], at and at + timedelta(seconds=5))
         if hooked:
             self.stop()
         return self
@@ -98,6 +98,28 @@ def test_what_happened_with_recording_off_stays_out(machine):
     machine.ctl("capture", "on")
     machine.ctl("backfill")
     assert session.prompts() == ["before"]
+
+
+def test_an_excluded_folder_stays_out_when_the_agent_strays_into_it_or_it_is_gone(machine):
+    secret = machine.repository("payroll")
+    machine.ctl("capture", "off", cwd=secret)
+    session = Transcript(machine).said("at home", LONG_AGO)
+    session.cwd = secret
+    session.said("salaries", LONG_AGO + timedelta(hours=1), answer="salaries")
+    session.cwd = machine.project
+    session.said("back", LONG_AGO + timedelta(hours=2))
+    gone = Transcript(machine, machine.folder / "a-worktree-once").said("of some project", LONG_AGO)
+    assert machine.json("backfill")["folder_gone"] == 1 and gone.turns() == []
+    assert session.prompts() == ["at home", "back"] and machine.files_holding("salaries") == []
+    assert machine.json("backfill", "--include-missing")["turns"] == 1
+
+
+def test_a_long_prompt_that_comes_again_is_another_turn(machine):
+    prompt = "run the whole test suite once more"
+    session = Transcript(machine).said(prompt, LONG_AGO, answer="Three fail.").said(prompt, hooked=True)
+    session.end()
+    machine.ctl("backfill")
+    assert [turn["messages"][-1]["content"] for turn in session.turns()] == ["Done.", "Three fail."]
 
 
 def test_a_killed_import_goes_on_by_itself_and_lands_once(machine):

@@ -169,6 +169,18 @@ def test_setup_takes_neosians_places_and_moves_nothing_else(machine):
     assert row["mcp_registered"] and "trust" in row["problem"]
 
 
+def test_setup_keeps_what_the_user_set_on_the_server(machine):
+    config = machine.folder / ".codex/config.toml"
+    config.parent.mkdir()
+    own = 'default_tools_approval_mode = "prompt"\nenabled = false\n[mcp_servers.neosian-memory.tools]\n"A.B" = "c"\n'
+    config.write_text(f'[mcp_servers.neosian-memory]\ncommand = "neosian"\nargs = ["mcp"]\n{own}')
+    machine.ctl("setup", "--write", "--client", "codex")
+    (server,) = tomllib.loads(config.read_text())["mcp_servers"].values()
+    assert server["command"] != "neosian"
+    assert (server["default_tools_approval_mode"], server["enabled"]) == ("prompt", False)
+    assert server["tools"] == {"A.B": "c"}
+
+
 @pytest.mark.parametrize("config", ["mcp_servers = {}", "model = ", "[mcp_servers]\nneosian-memory = {command = 'x'}"])
 def test_a_config_that_cannot_take_the_table_is_left_alone(machine, config):
     (machine.folder / ".codex").mkdir()

@@ -26,6 +26,10 @@ def test_copies_follow_their_source_and_respect_what_was_done_to_them(machine):
     assert machine.files_holding("hunter2x") == []
 
     machine.ctl("memory", "redact", "/project/native-memory/own/gone.md")
+    (source / "gone.md").rename(source / "renamed.md")
+    rows = machine.json("native-memory", "sync", "own", "--write")["files"]
+    assert [row["action"] for row in rows if row["file"] == "renamed.md"] == ["refused"]
+    (source / "renamed.md").unlink()
     (source / "gone.md").write_text("resurrected")
     (source / "deep/a.md").write_text("changed while watched")
     until(lambda: machine.json("search", "watched")["hits"])

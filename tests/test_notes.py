@@ -42,7 +42,8 @@ def test_a_kind_is_inferred(text, kind):
 
 def test_frontmatter_and_wiki_links_feed_one_model():
     facts = facts_of(
-        "\ufeff---\r\nKind: Task State\r\nImportance: HIGH\r\nExpires-At: 2027/3/1\r\nsupersedes: [[old note]]\r\n---\r\n"
+        "\ufeff---\r\nKind: Task State\r\nImportance: HIGH\r\n"
+        "Expires-At: 2027/3/1\r\nsupersedes: [[old note]]\r\n---\r\n"
         "See [[db#Ports|the db]], depends_on:: [[api]] and [[abc#3]].\r\n"
         "- part_of [[plan]]\r\n`[[code]]` if [[ -f x ]]"
     )

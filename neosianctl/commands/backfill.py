@@ -6,13 +6,15 @@ from typing import Any
 from neosianctl.command import Command
 from neosianctl.output import aside, emit, say, warn
 from neosianctl.setup import survey
+from neosiand.protocol.text import counted
 
 SKIPPED = {
-    "already_stored": "turns were stored already, or erased",
-    "copied_by_forks": "turns are a fork's copies",
-    "excluded": "turns are of projects or times with recording off",
-    "under_way": "turns are still under way",
-    "unknown_rows": "rows are damaged or of unknown kinds",
+    "already_stored": "Turns that were stored already, or erased",
+    "copied_by_forks": "Turns that are a fork's copies",
+    "excluded": "Turns of projects or times with recording off",
+    "folder_gone": "Turns of folders that are gone and may have had recording off (--include-missing takes them)",
+    "under_way": "Turns still under way",
+    "unknown_rows": "Rows that are damaged or of unknown kinds",
 }
 
 
@@ -28,14 +30,18 @@ def do_backfill(command: Command) -> int:
     command.option("--client", "CLIENT", f"one of {', '.join(names)}; may be repeated", action="append", choices=names)
     command.option("--at", "CLIENT=DIR", "where a client keeps its settings; may be repeated", action="append")
     command.flag("--dry-run", "only count")
+    command.flag("--include-missing", "import from folders that are gone, though they may have had recording off")
     command.flag("--no-wait", "return at once; `status` shows the progress")
     options = command.parse()
     try:
-        found = transcript_directories(survey.parse_at(options.at))
+        found = transcript_directories(at := survey.parse_at(options.at))
     except ValueError as error:
         command.error(str(error))
+    if empty := at.keys() - found.keys():
+        command.error(f"--at {min(empty)}={at[min(empty)]} has no transcripts; name the client's own folder")
     directories = {name: folder for name, folder in found.items() if name in (options.client or names)}
-    report = command.call("backfill", directories=directories, dry_run=options.dry_run, wait=not options.no_wait)
+    how = {"dry_run": options.dry_run, "include_missing": options.include_missing, "wait": not options.no_wait}
+    report = command.call("backfill", directories=directories, **how)
     aside({})
     for failure in report["failures"]:
         warn(f"error: {failure}")
@@ -55,8 +61,9 @@ def transcript_directories(at: dict[str, str], *, installed_only: bool = True) -
 
 def _summary(report: dict[str, Any]) -> str:
     did = "Would import" if report["dry_run"] else "Imported"
-    read = f"{report['transcripts']:,} transcripts" + (
-        f", {report['unchanged']:,} of them unchanged" if report["unchanged"] else ""
+    unchanged = f", {report['unchanged']:,} unchanged" if report["unchanged"] else ""
+    turns, sessions, read = (counted(report[f"{noun}s"], noun) for noun in ("turn", "session", "transcript"))
+    skipped = [f"  {why}: {report[key]:,}" for key, why in SKIPPED.items() if report[key]]
+    return "\n".join(
+        [f"{did} {turns} of {sessions}, from {read}{unchanged}.", *["Left out:"] * bool(skipped), *skipped]
     )
-    lines = [f"{did} {report['turns']:,} turns of {report['sessions']:,} sessions, from {read}."]
-    return "\n".join(lines + [f"Skipped: {report[key]:,} {why}." for key, why in SKIPPED.items() if report[key]])

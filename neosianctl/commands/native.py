@@ -74,4 +74,5 @@ def _run(command: Command, action: str, *keys: str) -> None:
         rows = ((row["action"], row["size"], row["path"], row["reason"]) for row in result["files"])
         table(("Action", "Bytes", "Copy", "Why"), rows, "the source has no Markdown file yet")
     done = {"add": "is registered, and kept current", "sync": "is up to date", "remove": "is no longer copied"}[action]
-    return say(f"{options.name} {done}." if options.write else "Nothing was changed; add --write to do it.")
+    current = action == "sync" and not any(row["action"] in ("create", "replace") for row in result["files"])
+    return say(f"{options.name} {done}." if options.write or current else "Nothing was changed; add --write to do it.")

@@ -154,7 +154,7 @@ def _bring_in_the_past(
     if taken := past.take_over(command, everywhere):
         tell(f"Unfinished turns taken over from neosian's spool: {len(taken['sessions'])}")
         for file in taken["left"]:
-            warn(f"warning: {file} is in use or unreadable; run setup again when that session has ended")
+            warn(f"warning: {file} is in use, or has rows that cannot be read, and stays; run setup again later")
     directories, started = {name: folder for name, folder in everywhere.items() if name in names}, None
     offer = attended and any(client["hooks"]["written"] for client in recording)
     question = "Import your past sessions of all projects, with secrets scrubbed, so that they can be searched?"

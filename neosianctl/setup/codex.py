@@ -31,6 +31,8 @@ EVENTS = {
 }
 TIMEOUT_SECONDS = 3  # the most that SessionEnd and Interrupt may have. Changing it revokes every user's trust.
 SERVER = "mcp_servers", server_table.NAME
+# How the server that ours replaces was reached. The user's other keys, such as approvals, stay.
+REACHING = ("env", "cwd", "url", "bearer_token", "bearer_token_env_var", "http_headers", "env_http_headers")
 REPAIR = "run `neosianctl setup --write --client codex`"
 TRUST = f"{LABEL} runs no hook until you trust it: start `codex` and accept the hooks that it asks you to review"
 
@@ -119,12 +121,13 @@ def _edit_hooks(home: Home, directory: str) -> Edit:
 
 def _server(home: Home) -> dict[str, Any]:
     program, *arguments = relay_command(home, "codex")
-    return {"command": program, "args": arguments, "default_tools_approval_mode": "approve"}
+    return {"command": program, "args": arguments}
 
 
 def _edit_server(home: Home, directory: str) -> Edit:
     wanted = _server(home)
-    report: dict[str, object] = {"servers_key": SERVER[0], "server_name": SERVER[1], "entry": wanted}
+    fresh = wanted | {"default_tools_approval_mode": "approve"}
+    report: dict[str, object] = {"servers_key": SERVER[0], "server_name": SERVER[1], "entry": fresh}
     report |= {"displaced": None, "note": None}
 
     def change(data: bytes) -> bytes:
@@ -133,9 +136,10 @@ def _edit_server(home: Home, directory: str) -> Edit:
             return data
         if hook_table.words_of(old) not in ([], hook_table.words_of(wanted)):
             report["displaced"] = [hook_table.words_of(old)]
-        return toml_table.with_table(data, *SERVER, wanted)
+        own = {key: value for key, value in old.items() if key not in REACHING}
+        return toml_table.with_table(data, *SERVER, fresh | own | wanted)
 
-    return Edit(f"{directory}/config.toml", change, toml_table.render(*SERVER, wanted), report, private=True)
+    return Edit(f"{directory}/config.toml", change, toml_table.render(*SERVER, fresh), report, private=True)
 
 
 def _were_reviewed(table: dict[str, Any], line: str, config: bytes, project: str | None) -> bool:

@@ -27,9 +27,16 @@ def member(data: bytes, section: str, name: str) -> dict[str, Any]:
 
 
 def render(section: str, name: str, table: dict[str, Any]) -> str:
-    """Keys are bare, and values are strings or lists of them, which JSON writes as TOML does."""
-    lines = [f"{key} = {json.dumps(value, ensure_ascii=False)}" for key, value in table.items()]
-    return "\n".join([f"[{section}.{name}]", *lines, ""])
+    return "\n".join([f"[{section}.{name}]", *_pairs(table), ""])
+
+
+def _pairs(table: dict[str, Any]) -> list[str]:
+    """JSON writes strings, numbers, truth values and lists of them as TOML does."""
+
+    def written(value: object) -> str:
+        return f"{{{', '.join(_pairs(value))}}}" if isinstance(value, dict) else json.dumps(value, ensure_ascii=False)
+
+    return [f"{k if re.fullmatch('[A-Za-z0-9_-]+', k) else written(k)} = {written(v)}" for k, v in table.items()]
 
 
 def with_table(data: bytes, section: str, name: str, table: dict[str, Any]) -> bytes:

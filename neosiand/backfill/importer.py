@@ -1,7 +1,8 @@
 """Storing the turns that the worker has read: those that are new, allowed and over."""
 
+import os
 from collections.abc import Sequence
-from datetime import timedelta
+from datetime import datetime, timedelta
 
 from msgspec import Struct
 
@@ -37,6 +38,7 @@ class Report(Struct):
     already_stored: int = 0
     copied_by_forks: int = 0
     excluded: int = 0
+    folder_gone: int = 0
     under_way: int = 0
     unknown_rows: int = 0
     failures: list[str] = []
@@ -46,7 +48,9 @@ class Report(Struct):
 class Importer:
     """Its database only saves work and knows forks. The store decides what is there already."""
 
-    def __init__(self, workspace: Workspace, intake: Intake, login: str | None, report: Report) -> None:
+    def __init__(self, workspace: Workspace, intake: Intake, login: str | None, missing: bool, report: Report) -> None:
+        """`missing`: import from folders that are gone, too, though an exclusion may have covered them."""
+        self._missing = missing
         self._workspace, self._intake, self._login, self._report = workspace, intake, login, report
         self._db = database.open_disposable(f"{workspace.home.work}/backfill.db", _TABLES)
         self._db.execute("BEGIN")
@@ -116,6 +120,9 @@ class Importer:
         home, report, now = self._workspace.home, self._report, self._workspace.clock()
         off = read_settings(home.settings)["capture"]["off"]
         excluded, paused = bool(off and gate.exclusions(off, directory)), pauses.covering(home, directory)
+        # A folder that is gone no longer says which repository it was a clone or worktree of.
+        unknown = not self._missing and not os.path.isdir(directory)
+        doubtful = pauses.covering(home, None) if unknown else []
         live = self._intake.sessions.get(session)
         waiting = self._intake.waiting and session in self._intake.waiting_sessions()
         new = []
@@ -128,8 +135,11 @@ class Importer:
                 turn.key and self._db.execute("SELECT session FROM copyable WHERE key = ?", (turn.key,)).get != session
             ):
                 report.copied_by_forks += 1
-            elif excluded or any(start <= turn.ended and turn.started <= end for start, end in paused):
+            elif excluded or _falls_in(turn, paused):
                 report.excluded += 1
+                self._whole = False
+            elif (unknown and off) or _falls_in(turn, doubtful):
+                report.folder_gone += 1
                 self._whole = False
             elif (
                 waiting
@@ -141,3 +151,7 @@ class Importer:
             else:
                 new.append(turn)
         return new
+
+
+def _falls_in(turn: PastTurn, spans: list[tuple[datetime, datetime]]) -> bool:
+    return any(start <= turn.ended and turn.started <= end for start, end in spans)

@@ -158,26 +158,27 @@ class NativeMemory:
         self.troubles = troubles
 
     def _sync(self, source: Registered, write: bool) -> NativeReport:
-        found = [(name, os.path.join(source.source, name).rstrip("/")) for name in _files(source)]
+        files = {name: os.path.join(source.source, name).rstrip("/") for name in _files(source)}
+        found = [(name or os.path.basename(file), file) for name, file in files.items()]
         with self._workspace.store.transaction() as transaction:
             taken: set[str] = set()
+            paths = [_path(source, name, taken) for name, _ in found]
+            orphans = (
+                transaction.read(source.scope, path)
+                for path in self._workspace.store.paths(source.scope)
+                if path.startswith(f"{source.destination}/") and path not in taken
+            )
+            erased = max((note.updated_at.timestamp() for note in orphans if note and note.redacted), default=0)
             copies = [
-                self._copy(transaction, source, name or os.path.basename(file), file, taken, write)
-                for name, file in found
+                self._copy(transaction, source, name, file, path, erased, write)
+                for (name, file), path in zip(found, paths, strict=True)
             ]
         return NativeReport(source, write, copies)
 
     def _copy(
-        self, transaction: Transaction, source: Registered, name: str, file: str, taken: set[str], write: bool
+        self, transaction: Transaction, source: Registered, name: str, file: str, path: str, erased: float, write: bool
     ) -> Copied:
-        path = f"{source.destination}/{name}"
-        if not names.is_valid("path", path):
-            path = next(
-                p
-                for legal in filenames.legal_paths(filenames.title_of(name))
-                if (p := f"{source.destination}/{legal}.md") not in taken
-            )
-        taken.add(path)
+        """`erased` is the time of the newest erased copy whose file is gone, and so may only have been renamed."""
         copied = Copied(name, path, os.lstat(file).st_size, "refused")
         if os.path.islink(file) or not os.path.isfile(file) or copied.size > LARGEST_FILE:
             return msgspec.structs.replace(copied, reason=f"it is not a plain file of at most {LARGEST_FILE >> 20} MiB")
@@ -196,6 +197,8 @@ class NativeMemory:
             not old and any(self._workspace.store.versions(source.scope, path))
         ):
             copied.reason = "its copy has been edited, deleted or erased, and stays so"
+        elif not old and os.path.getmtime(file) <= erased:
+            copied.reason = "it may be an erased file under a new name; it is copied once it changes"
         else:
             copied.action = "replace" if old else "create"
             if write:
@@ -211,6 +214,15 @@ class NativeMemory:
         disk.replace(self._file, msgspec.json.format(msgspec.json.encode(Registry(1, sources))) + b"\n")
         self._changed = True
         self._watch.bell.ring()
+
+
+def _path(source: Registered, name: str, taken: set[str]) -> str:
+    path = f"{source.destination}/{name}"
+    if not names.is_valid("path", path):
+        legal = (f"{source.destination}/{stem}.md" for stem in filenames.legal_paths(filenames.title_of(name)))
+        path = next(path for path in legal if path not in taken)
+    taken.add(path)
+    return path
 
 
 def _files(source: Registered) -> list[str]:

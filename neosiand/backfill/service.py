@@ -31,6 +31,7 @@ _decode_piece = msgspec.msgpack.Decoder(Piece).decode
 class BackfillRequest(Request):
     directories: dict[str, str]  # where each client keeps its transcripts; the daemon cannot see the caller's variables
     dry_run: bool = False
+    include_missing: bool = False
     wait: bool = True
 
 
@@ -38,6 +39,7 @@ class _Order(msgspec.Struct):
     directories: dict[str, str]
     login: str | None
     dry_run: bool
+    include_missing: bool
 
 
 class Backfill:
@@ -55,7 +57,7 @@ class Backfill:
         """Asking for what is already being done only follows its progress."""
         if unknown := request.directories.keys() - READERS.keys():
             raise Refusal("value_error", f"no reader for {min(unknown)[:40]!r}", f"use one of: {', '.join(READERS)}")
-        order = _Order(request.directories, caller.login, request.dry_run)
+        order = _Order(request.directories, caller.login, request.dry_run, request.include_missing)
         await self._pulse.until(lambda: self._order in (None, order))
         report = self.report if self._order and self.report else self._take(order)
         if not order.dry_run:
@@ -90,7 +92,7 @@ class Backfill:
     async def _carry_out(self, order: _Order, report: Report) -> None:
         await self._recorder.settle()
         await self._workspace.index.caught_up()
-        importer = Importer(self._workspace, self._recorder.intake, order.login, report)
+        importer = Importer(self._workspace, self._recorder.intake, order.login, order.include_missing, report)
         try:
             await trio.to_thread.run_sync(lambda: importer.choose(_find(order, report)))
             if importer.sources:

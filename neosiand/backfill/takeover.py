@@ -24,6 +24,8 @@ from neosiand.host import disk
 from neosiand.host.checkout import find_checkout
 from neosiand.privacy import gate
 
+KINDS = ("prompt", "context", "tool", "assistant", "stop")
+
 
 class TakeoverRequest(Request):
     directories: dict[str, str] = {}  # of the clients' transcripts, which say where a session ran
@@ -31,7 +33,7 @@ class TakeoverRequest(Request):
 
 class TakenOver(Struct):
     sessions: list[str]
-    left: list[str]  # files that are in use or damaged, and stay
+    left: list[str]  # files that are in use or have rows that cannot be read, and stay
 
 
 class Takeover:
@@ -61,8 +63,10 @@ class Takeover:
             with intake.transaction():
                 if intake.is_new(digest.hexdigest()) and not excluded:  # a crash may fall before the file is removed
                     intake.add_past(conversation_id(session), origin, [through_the_gate(event) for event in events])
-            disk.remove(file)
-        return True
+            if excluded or all(row and row.get("kind") in KINDS for row in rows_of(file)):
+                disk.remove(file)
+                return True
+        return False
 
     def _origin(self, caller: Caller, request: TakeoverRequest, session: str, at: datetime) -> Origin:
         """The spool names no project. Its session's document does, or else its transcript."""

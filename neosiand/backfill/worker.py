@@ -69,6 +69,7 @@ def pieces(number: int, agent: str, source: Source, settings: str) -> Iterator[P
     piece, assembler, size = Piece(number), Assembler(), 0
     has_exclusions = bool(read_settings(settings)["capture"]["off"])
     key = next_key = None
+    standing = ""
 
     def add(event: Event) -> None:
         nonlocal key, next_key, size
@@ -84,8 +85,8 @@ def pieces(number: int, agent: str, source: Source, settings: str) -> Iterator[P
         elif isinstance(item, Copyable):
             next_key = item.key
         elif isinstance(item, Place):
-            piece.place = piece.place or item
-        elif not (has_exclusions and piece.place and _names_excluded(settings, piece.place, item)):
+            piece.place, standing = piece.place or item, item.directory
+        elif not (has_exclusions and piece.place and _strays(settings, piece.place.directory, standing, item)):
             add(through_the_gate(item))
             if size > PIECE_CHARACTERS:
                 yield piece
@@ -114,8 +115,12 @@ def through_the_gate(event: Event) -> Event:
     return event
 
 
-def _names_excluded(settings: str, place: Place, event: Event) -> bool:
-    return isinstance(event, ToolUse) and gate.is_excluded(settings, place.directory, {"tool_input": event.arguments})
+def _strays(settings: str, directory: str, standing: str, event: Event) -> bool:
+    """Whether it happened in, or names, an excluded folder other than the session's, which the importer judges."""
+    arguments = event.arguments if isinstance(event, ToolUse) else None
+    return (arguments is not None or standing != directory) and gate.is_excluded(
+        settings, standing, {"tool_input": arguments}
+    )
 
 
 if __name__ == "__main__":

@@ -7,6 +7,7 @@ import msgspec
 from neosiand.host import disk
 from neosiand.privacy import gate
 from neosiand.protocol.address import Home
+from neosiand.protocol.errors import Refusal
 
 
 class Pause(msgspec.Struct):
@@ -28,9 +29,14 @@ def note(home: Home, entries: list[str], now: datetime, *, off: bool) -> None:
     disk.replace(home.pauses, msgspec.json.encode(pauses))
 
 
-def covering(home: Home, directory: str) -> list[tuple[datetime, datetime]]:
-    return [(p.start, p.end or datetime.now(UTC)) for p in _read(home) if gate.exclusions(p.entries, directory)]
+def covering(home: Home, directory: str | None) -> list[tuple[datetime, datetime]]:
+    """For no directory, all of them."""
+    pauses = (pause for pause in _read(home) if directory is None or gate.exclusions(pause.entries, directory))
+    return [(pause.start, pause.end or datetime.now(UTC)) for pause in pauses]
 
 
 def _read(home: Home) -> list[Pause]:
-    return msgspec.json.decode(disk.read(home.pauses) or b"[]", type=list[Pause])
+    try:
+        return msgspec.json.decode((disk.read(home.pauses) or b"[]").decode("utf-8-sig"), type=list[Pause])
+    except ValueError as error:
+        raise Refusal("agent_configuration_error", f"{home.pauses}: {error}", "correct or remove it") from None

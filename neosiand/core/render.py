@@ -71,7 +71,3 @@ def quote_line(text: str, width: int) -> str:
 def label(name: str | None) -> str:
     """A stored name, such as an actor or a branch, inside a line of ours."""
     return re.sub(r"[^\w.:/#@+-]", "_", scrub(name or "unknown"))[:160]
-
-
-def counted(number: int, noun: str) -> str:
-    return f"{number:,} {noun}" + "s" * (number != 1)

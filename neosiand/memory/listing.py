@@ -4,12 +4,13 @@ from datetime import datetime
 
 from neosiand.core.caller import Mount
 from neosiand.core.projects import View
-from neosiand.core.render import Budget, counted, quote_line
+from neosiand.core.render import Budget, quote_line
 from neosiand.index.catalog import Catalog
 from neosiand.index.notes import Key, Note
 from neosiand.memory.graph import Graph
 from neosiand.memory.heat import Heat
 from neosiand.model.notes import strength
+from neosiand.protocol.text import counted
 
 MOST_NOTES = 50
 MOST_FOLDERS = 8

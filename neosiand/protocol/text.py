@@ -15,3 +15,7 @@ def one_line(text: str, width: int | None = None) -> str:
         return inert(" ".join(text.split()))
     line = one_line(text.lstrip()[: width * 8])
     return line if len(line) <= width else f"{line[: width - 1].rstrip()}…"
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}" + "s" * (number != 1)

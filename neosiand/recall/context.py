@@ -9,7 +9,7 @@ from msgspec import Meta, Struct
 from neosiand.core.caller import Caller
 from neosiand.core.operations import Access, Request, operation
 from neosiand.core.projects import View
-from neosiand.core.render import QUOTING_RULE, Budget, counted, label, quote_line
+from neosiand.core.render import QUOTING_RULE, Budget, label, quote_line
 from neosiand.core.styles import Style, style_named
 from neosiand.core.workspace import Workspace
 from neosiand.host.settings import read_settings
@@ -20,6 +20,7 @@ from neosiand.memory.identity import identity_lines
 from neosiand.memory.listing import index_lines
 from neosiand.model.handoffs import Handoff
 from neosiand.model.time import age
+from neosiand.protocol.text import counted
 from neosiand.recall import digest, handoffs
 from neosiand.store.interface import turn_at
 

@@ -8,7 +8,7 @@ from msgspec import Struct
 from neosiand.core.caller import Caller
 from neosiand.core.operations import Access, Answer, Request, operation
 from neosiand.core.projects import View
-from neosiand.core.render import QUOTING_RULE, Budget, counted, label
+from neosiand.core.render import QUOTING_RULE, Budget, label
 from neosiand.core.workspace import Workspace
 from neosiand.index.catalog import Catalog
 from neosiand.mailbox.inbox import show
@@ -17,6 +17,7 @@ from neosiand.model.turns import Turn
 from neosiand.privacy.scrub import scrub, secrets_note
 from neosiand.protocol import names
 from neosiand.protocol.errors import Refusal
+from neosiand.protocol.text import counted
 from neosiand.recall import digest, handoffs
 from neosiand.recall.sessions import resolve
 from neosiand.store.interface import readable, turn_at

@@ -2,9 +2,10 @@
 
 from collections.abc import Iterator, Sequence
 
-from neosiand.core.render import brief, counted, label, quote, quote_line
+from neosiand.core.render import brief, label, quote, quote_line
 from neosiand.model.tools import files_touched, subject_of
 from neosiand.model.turns import Round, Turn
+from neosiand.protocol.text import counted
 
 SHORTEST_REQUEST = 12
 MOST_FILES = 12

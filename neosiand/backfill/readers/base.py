@@ -32,7 +32,7 @@ class Source(NamedTuple):
 
 
 class Place(NamedTuple):
-    """Where the session ran. The first one counts, and it comes before any event."""
+    """Where the agent stands from here on. The first one is the session's, and it comes before any event."""
 
     directory: str
     branch: str | None = None

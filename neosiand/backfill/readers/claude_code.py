@@ -44,7 +44,7 @@ def _subagent(path: str) -> str:
 
 class _Transcript:
     def __init__(self, subagent: str | None) -> None:
-        self._thread, self._placed = Thread(subagent), False
+        self._thread, self._directory = Thread(subagent), ""
         self._calls: dict[str, Row] = {}
         # A fork begins with its parent's rows, and only the replies among them say so. Until the first reply of the
         # session's own, what comes before each reply waits for it.
@@ -52,7 +52,7 @@ class _Transcript:
 
     def read(self, path: str) -> Iterator[Item]:
         for item in base.translated(base.rows_of(path, BULK), self._row):
-            if self._undecided is None or isinstance(item, Place | Unknown):
+            if self._undecided is None or isinstance(item, Unknown):
                 yield item
             else:
                 self._undecided.append(item)
@@ -63,8 +63,9 @@ class _Transcript:
         kind = row["type"]
         if kind in IRRELEVANT or (row.get("isSidechain") and not self._thread.subagent):
             return
-        if not self._placed and text(row, "cwd"):
-            self._placed = True
+        if text(row, "cwd") not in ("", self._directory):
+            self._directory = row["cwd"]
+            yield from self._thread.settle()
             yield Place(row["cwd"], text(row, "gitBranch") or None)
         if kind == "user":
             yield from self._user(row, stamp_of(row))
@@ -79,7 +80,7 @@ class _Transcript:
     def _assistant(self, row: Row, at: datetime) -> Iterator[Item]:
         if self._undecided is not None:
             if row.get("requestSessionId", row.get("sessionId")) != row.get("sessionId"):
-                self._undecided.clear()
+                self._undecided = [item for item in self._undecided if isinstance(item, Place)]
                 self._thread = Thread()
                 return
             own, self._undecided = self._undecided, None

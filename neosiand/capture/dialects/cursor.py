@@ -20,6 +20,7 @@ OUR_TOOLS = {
     "list_skills",
     "load_skill",
     "messages",
+    "propose_identity",
     "recall_turn",
     "search_history",
     "search_memory",
