@@ -2,11 +2,8 @@
 
 import json
 import os
-import shutil
-import signal
 import subprocess
 import sys
-import tempfile
 import time
 import uuid
 from datetime import datetime
@@ -15,9 +12,8 @@ from typing import Any
 from neosianctl.client import Client
 from neosianctl.command import Command
 from neosianctl.output import emit, say
+from neosianctl.setup import lifecycle
 from neosianctl.setup.commands import hook_command
-from neosiand.protocol import launch
-from neosiand.protocol.address import Home
 from neosiand.protocol.errors import Refusal
 
 REQUEST = "The frost alert fires twice on row 2. Can you fix it?"
@@ -32,20 +28,10 @@ def do_demo(command: Command) -> None:
     example: neosianctl demo
     """
     options = command.parse()
-    folder = os.path.realpath(tempfile.mkdtemp(prefix="neosiand-demo-"))
-    home, project = Home(f"{folder}/home"), f"{folder}/orchard"
-    os.mkdir(project)
-    try:
+    with lifecycle.throwaway_home() as home:
+        os.mkdir(project := f"{os.path.dirname(home.path)}/orchard")
         with Client(home, directory=project, login="demo", scope=None) as client:
-            try:
-                shown = _play(client, project)
-            finally:
-                os.kill(client.daemon["pid"], signal.SIGTERM)
-        while (lock := launch.take_lock(home)) is None:
-            time.sleep(0.01)
-        os.close(lock)
-    finally:
-        shutil.rmtree(folder)
+            shown = _play(client, project)
     if REQUEST not in shown["context"] or not shown["hits"] or REMINDER not in shown["reminder"]:
         raise Refusal("internal_error", "the demo did not get back what it recorded", "run `make test` in the checkout")
     return emit(shown) if options.json else _tell(shown)

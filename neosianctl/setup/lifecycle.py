@@ -1,6 +1,7 @@
 """Installing, starting and stopping the daemon of a home, with or without a service manager."""
 
 import os
+import tempfile
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
@@ -88,6 +89,17 @@ def stop(home: Home, manager: Service | None) -> int | None:
                 hint = "it is waiting for a disk; check the one that holds the home"
                 raise Refusal("daemon_unavailable", f"the daemon (pid {process.pid}) outlived SIGKILL", hint)
     return process.pid
+
+
+@contextmanager
+def throwaway_home() -> Iterator[Home]:
+    """In a folder of its own, which goes with it, as does its daemon."""
+    with tempfile.TemporaryDirectory(prefix="neosiand-trial-") as folder:
+        home = Home(f"{os.path.realpath(folder)}/home")
+        try:
+            yield home
+        finally:
+            stop(home, None)
 
 
 @contextmanager

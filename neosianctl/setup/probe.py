@@ -3,7 +3,6 @@
 import json
 import os
 import subprocess
-import tempfile
 import uuid
 from typing import Any
 
@@ -20,15 +19,13 @@ REINSTALL = "install again with `make install`"
 
 def run() -> dict[str, Any]:
     """`error` names the step that failed."""
-    with tempfile.TemporaryDirectory(prefix="neosiand-doctor-") as folder:
-        home = Home(f"{folder}/home")
+    with lifecycle.throwaway_home() as home:
+        folder = os.path.dirname(home.path)
         try:
             with Client(home, timeout=SECONDS, directory=folder, login="doctor", scope=None) as client:
                 error = _hook_fault(client, folder) or _relay_fault(home, folder)
         except (Refusal, OSError, subprocess.SubprocessError) as failure:
             error = f"a trial in an empty home failed: {failure}"
-        finally:
-            lifecycle.stop(home, None)
     return {"success": not error, "error": error and f"{error}; {REINSTALL}"}
 
 
