@@ -28,7 +28,7 @@ help:
 install:
 	@echo "Installing neosiand in" $(APP)
 	$(call environment,$(APP))
-	@$(APP)/bin/python $(PIP) $(BUILD) --compile .
+	@$(APP)/bin/python $(PIP) $(BUILD) --compile '.[semantic]'
 	@mkdir -p $(BIN)
 	@ln -sf $(CTL) $(APP)/bin/neosiand $(BIN)
 	@$(CTL) setup --write --service-only

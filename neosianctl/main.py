@@ -47,6 +47,7 @@ VERBS = {
     "status": ("status", "Show the daemon, the clients and anything wrong"),
     "daemon": ("daemon", "Start, stop or restart the daemon, or show its log"),
     "index": ("status", "Wait for the search index, or rebuild it"),
+    "semantic": ("semantic", "Turn search by meaning on or off"),
     "demo": ("demo", "See the main job in a throwaway home"),
     "docs": ("reference", "Print the manual"),
     "schema": ("reference", "Print JSON Schemas and error codes"),

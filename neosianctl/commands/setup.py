@@ -5,6 +5,7 @@ import shlex
 from typing import Any
 
 from neosianctl.command import Command
+from neosianctl.commands import semantic
 from neosianctl.commands.backfill import transcript_directories
 from neosianctl.commands.doctor import examine
 from neosianctl.commands.status import at_option, places_of
@@ -28,12 +29,15 @@ def do_setup(command: Command) -> int:
     _declare(command)
     command.flag("--yes", "connect every client that is found, without asking")
     command.flag("--backfill", "also import the clients' past transcripts, in the background")
+    command.flag("--semantic", "also fetch the embedding model, so that search goes by meaning too")
     command.flag("--no-service", "leave systemd and launchd alone; the daemon starts on demand")
     command.flag("--service-only", "install the service and connect no client")
     command.flag("--check", "the same as `neosianctl doctor`")
     options, at = command.parse(), places_of(command)
     if options.check and (options.write or options.backfill):
         command.error("--check excludes --write and --backfill; `neosianctl doctor --fix` repairs")
+    if options.semantic and not options.write:
+        command.error("--semantic needs --write")
     if options.check:
         return examine(command, at, options.client, fix=False)
     if options.service_only and (options.client or options.no_service or options.backfill):
@@ -58,9 +62,10 @@ def do_setup(command: Command) -> int:
     code = _complain(parts)
     recording = [each for each in clients if options.write and each["hooks"] and each["hooks"]["success"]]
     earlier = _bring_in_the_past(command, at, recording, attended)
+    meaning = semantic.offer(command, attended and any(each["hooks"]["written"] for each in recording))
     if options.json:
         report = {"written": options.write, "level": options.level, "clients": clients, "searched": searched}
-        emit(report | {"service": daemon} | earlier)
+        emit(report | {"service": daemon, "semantic": meaning} | earlier)
     return code
 
 

@@ -70,8 +70,11 @@ def do_index(command: Command) -> None:
     example: neosianctl index wait
     """
     command.add_argument("action", choices=("wait", "rebuild"))
+    command.flag("--semantic", "also wait until every text has its embedding")
     options = command.parse()
     result = command.call(f"index.{options.action}")
+    if options.semantic:
+        result["semantic"] = command.call("semantic.wait")
     return emit(result) if options.json else say("The index covers the whole store.")
 
 
@@ -118,6 +121,8 @@ def _lines(status: dict[str, Any]) -> list[tuple[str, str]]:
         written = f"last written {when(status['last_write'])}" if status["last_write"] else "none written yet"
         lines.append(("turns", f"{status['open_turns']} open, {status['backlog']} waiting, {written}"))
         lines.append(("index", "whole" if status["indexing"] is None else f"catching up, {status['indexing']:,} to go"))
+        if (semantic := status.get("semantic")) and semantic["on"]:
+            lines.append(("semantic", f"on, {semantic['pending']:,} to embed" if semantic["pending"] else "on"))
         if (backfill := status["backfill"]) and backfill["running"]:
             lines.append(("backfill", f"{backfill['turns']:,} turns so far, {backfill['pending']:,} transcripts to go"))
     else:

@@ -20,6 +20,7 @@ from neosiand.core.workspace import Workspace
 from neosiand.host.settings import read_settings
 from neosiand.privacy import gate
 from neosiand.protocol.errors import Refusal
+from neosiand.semantic.service import Semantic, SemanticStatus
 
 READ_WAIT_SECONDS = 3.0
 INDEX_WAIT_SECONDS = 45.0  # within the minute that MCP clients give a tool
@@ -53,6 +54,7 @@ class Status(Struct):
     backlog: int
     open_turns: int
     indexing: int | None  # what is left to read, or None when the index is whole
+    semantic: SemanticStatus
     findings: list[str]
 
 
@@ -62,9 +64,15 @@ class Done(Struct):
 
 class Health:
     def __init__(
-        self, workspace: Workspace, recorder: Recorder, roster: Roster, backfill: Backfill, native: NativeMemory
+        self,
+        workspace: Workspace,
+        recorder: Recorder,
+        roster: Roster,
+        backfill: Backfill,
+        native: NativeMemory,
+        semantic: Semantic,
     ) -> None:
-        self._backfill, self._native = backfill, native
+        self._backfill, self._native, self._semantic = backfill, native, semantic
         self._workspace, self._recorder, self._roster = workspace, recorder, roster
         self._process = psutil.Process()
 
@@ -104,6 +112,8 @@ class Health:
         home, index, intake = self._workspace.home, self._workspace.index, self._recorder.intake
         view = self._workspace.projects.view(caller)
         findings = [*self._outages(), *self._workspace.store.troubles(), *self._native.troubles]
+        if (semantic := self._semantic.status()).trouble:
+            findings.append(semantic.trouble)
         if glob.glob(f"{glob.escape(home.path)}/spool/*.jsonl"):
             findings.append("neosian has unfinished turns in its spool; `neosianctl setup --write` takes them over")
         with index.reading() as catalog:
@@ -130,6 +140,7 @@ class Health:
             backlog=len(home.backlog()) + intake.waiting,
             open_turns=sum(bool(live.assembler.events) for live in list(intake.sessions.values())),
             indexing=None if index.is_whole else index.pending,
+            semantic=semantic,
             findings=findings[:MOST_FINDINGS],
         )
 

@@ -50,6 +50,7 @@ from neosiand.recall.sessions import Sessions
 from neosiand.recall.turns import Turns
 from neosiand.recall.watch import Watch
 from neosiand.runtime.bell import Bell
+from neosiand.semantic.service import Semantic
 from neosiand.store.files.store import FileStore
 
 LAST_WRITES_SECONDS = 2.0
@@ -71,12 +72,13 @@ async def serve(
     interruptions = Interruptions(recorder, waking.look_again)
     recorder.listeners += [bells.heard, interruptions.heard, waking.heard]
     backfill, native = Backfill(workspace, recorder), NativeMemory(workspace)
-    health = Health(workspace, recorder, live.roster, backfill, native)
+    semantic = Semantic(workspace)
+    health = Health(workspace, recorder, live.roster, backfill, native, semantic)
     heat = Heat(f"{home.work}/heat.db")
     start, turns, memory = StartContext(workspace, inbox, heat), Turns(workspace), Memory(workspace, heat)
 
-    features = [attached, bells, backfill, native, health, start, turns, Reference(lambda: table)]
-    features += [Hooks(workspace, recorder, start, inbox, waking, Collisions(live)), Search(workspace, turns)]
+    features = [attached, bells, backfill, native, semantic, health, start, turns, Reference(lambda: table)]
+    features += [Hooks(workspace, recorder, start, inbox, waking, Collisions(live)), Search(workspace, turns, semantic)]
     features += [kind(workspace, recorder) for kind in (CaptureSwitch, Erasure, Takeover)]
     features += [kind(workspace, live.roster) for kind in (Sessions, Messages)]
     features += [kind(workspace) for kind in (Continuing, Ledger, Changes, Watch, Reminders, Archives, Check)]
@@ -88,7 +90,7 @@ async def serve(
 
     async with trio.open_nursery() as nursery:
         nursery.start_soon(shrink_when_idle, busy, index.rest)
-        for service in (recorder, inbox, index, waking, interruptions, codex, backfill, native):
+        for service in (recorder, inbox, index, waking, interruptions, codex, backfill, native, semantic):
             nursery.start_soon(service.run)
         task_status.started(table)
         door = SocketDoor(table, McpDoor(table, recorder.intake), presence.make_way)

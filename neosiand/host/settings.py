@@ -12,6 +12,7 @@ DEFAULTS: dict[str, dict[str, Any]] = {
     "capture": {"off": []},
     "context": {"style": "sections"},
     "reminders": {"desktop": True},
+    "semantic": {"on": False, "model": ""},
 }
 CHOICES = {"context.style": ["sections", "xml", "prose", "minimal"]}
 

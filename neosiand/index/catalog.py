@@ -10,7 +10,7 @@ from typing import Any, Literal, NamedTuple
 import apsw
 import msgspec
 
-from neosiand.index import text
+from neosiand.index import text, vectors
 from neosiand.index.notes import NoteCatalog
 from neosiand.model.messages import Message
 from neosiand.model.sessions import SessionRecord
@@ -32,7 +32,7 @@ class Entry(NamedTuple):
     at: int
     actor: str | None
     id: int
-    words: int = 0  # of its prose; known only to `matches` and `entries_at`
+    words: int = 0  # of its prose; known only to `matches`, `entries` and `entries_at`
 
 
 class Session(NamedTuple):
@@ -238,8 +238,14 @@ class Catalog:
     def matches(self, query: str, groups: Collection[int] | None, limit: int) -> dict[Entry, dict[str, float]]:
         """The entries that answer best to a query's words, best first, each with the score of each term."""
         found = dict(text.ranked(self._db, query, groups, limit))
-        entries = {row[6]: Entry(*row) for row in self._rows(f"{_SIZED} WHERE id {_AMONG}", json.dumps(list(found)))}
+        entries = {entry.id: entry for entry in self.entries(found)}
         return {entries[entry]: terms for entry, terms in found.items()}
+
+    def entries(self, ids: Collection[int]) -> list[Entry]:
+        return [Entry(*row) for row in self._rows(f"{_SIZED} WHERE id {_AMONG}", json.dumps(list(ids)))]
+
+    def unembedded(self) -> int:
+        return vectors.waiting(self._db)
 
     def entries_at(self, places: Collection[tuple[str, str, int]]) -> list[Entry]:
         rows = self._db.executemany(f"{_SIZED} WHERE (name, path, turn) = (?, ?, ?)", list(places))

@@ -3,7 +3,7 @@
 `name` is a scope or a conversation id; the two cannot collide, as only a scope has a colon. Times are microseconds.
 """
 
-VERSION = 5
+VERSION = 6
 
 TABLES = """
 CREATE TABLE units(kind, name, path, stamp, problem, PRIMARY KEY (kind, name, path)) WITHOUT ROWID;

@@ -4,12 +4,13 @@ import os
 from collections import deque
 from collections.abc import Awaitable, Callable, Iterator, Sequence
 from contextlib import contextmanager
+from typing import TypeVar
 
 import apsw
 import structlog
 import trio
 
-from neosiand.index import notes, schema, text
+from neosiand.index import notes, schema, text, vectors
 from neosiand.index.catalog import Catalog
 from neosiand.index.feeder import Feeder
 from neosiand.index.writer import Writer
@@ -26,6 +27,7 @@ WEIGHT_A_STEP = 300
 CONVERSATION_WEIGHT = 8
 IDLE_READERS = 2
 
+T = TypeVar("T")
 log = structlog.get_logger()
 
 
@@ -48,6 +50,7 @@ class Index:
         self._lost = self._has_documents = False
         self._scans_wanted, self._scans_done = 1, 0
         self._bell, self._scan_bell, self._pulse = Bell(), Bell(), Pulse()
+        self._writing = trio.Lock()
         self.pending = 0  # units that catching up has yet to read
         self.trouble: str | None = None
         store.feed.subscribe(self._note)
@@ -69,7 +72,7 @@ class Index:
         self._scan_bell.ring()
 
     def rest(self) -> None:
-        if not (self._working_on or self._lost):
+        if not (self._working_on or self._lost or self._writing.locked()):
             self._feeder.rest()
             self._db.release_memory()
 
@@ -115,6 +118,19 @@ class Index:
     def is_whole(self) -> bool:
         return self._scans_done >= self._scans_wanted and not self._lost
 
+    async def change(self, write: Callable[[apsw.Connection], T], *, forgetting: bool = False) -> T:
+        """One transaction between those that follow the feed. `forgetting` leaves no trace of what it deletes."""
+
+        def transact() -> T:
+            with self._db:
+                result = write(self._db)
+            if forgetting:
+                database.forget(self._db)
+            return result
+
+        async with self._writing:
+            return await trio.to_thread.run_sync(transact)
+
     @contextmanager
     def reading(self) -> Iterator[Catalog]:
         """A snapshot, from any thread."""
@@ -152,11 +168,12 @@ class Index:
             self._working_on = len(events)
             self._pulse.beat()
             try:
-                if self._lost:
-                    await trio.to_thread.run_sync(self._start_afresh)
-                    self.rescan()
-                    self._lost = False
-                await trio.to_thread.run_sync(self._apply, events)
+                async with self._writing:
+                    if self._lost:
+                        await trio.to_thread.run_sync(self._start_afresh)
+                        self.rescan()
+                        self._lost = False
+                    await trio.to_thread.run_sync(self._apply, events)
                 self.trouble = None
             except database.DAMAGE as error:
                 log.error("index damaged", **fault(error))
@@ -240,7 +257,7 @@ class Index:
             if self._db.pragma("user_version") != schema.VERSION:
                 if self._db.execute("SELECT count(*) FROM sqlite_schema").get:
                     raise apsw.SQLError("an index of another version")
-                self._db.execute(schema.TABLES + notes.TABLES + text.SCHEMA).fetchall()
+                self._db.execute(schema.TABLES + notes.TABLES + text.SCHEMA + vectors.TABLES).fetchall()
                 self._db.pragma("user_version", schema.VERSION)
 
     def _start_afresh(self) -> None:

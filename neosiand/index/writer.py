@@ -243,7 +243,7 @@ class Writer:
         if ids := list(entries):
             self._feeder.flush(self._db)
             text.remove(self._db, ids)
-            for table, key in (("entries", "id"), ("touches", "entry")):
+            for table, key in (("entries", "id"), ("touches", "entry"), ("vectors", "entry"), ("unembedded", "entry")):
                 self._db.executemany(f"DELETE FROM {table} WHERE {key} = ?", zip(ids, strict=True))
 
     def _group(self, name: str) -> int:

@@ -2,6 +2,7 @@
 
 An entry's own words count most. A turn also gains from its neighbours, as an answer seldom repeats the question,
 and from how much of the query its whole session covers. Then come the time that the query names, and length.
+With embeddings, the nearest entries are candidates too, and each gains by how near it is.
 """
 
 import math
@@ -14,6 +15,7 @@ from neosiand.index.catalog import Catalog, Entry
 from neosiand.index.terms import query_words
 from neosiand.model.time import to_micros
 from neosiand.recall.periods import Period, period_in
+from neosiand.semantic.questions import Likeness
 
 CANDIDATES = 200
 SPREADING = 40  # of the best candidates, whose neighbours are candidates too
@@ -25,6 +27,11 @@ PERIOD = 1.0
 TOLD_LATER = timedelta(days=7)  # people speak of a day for a while after it
 LENGTH = 0.25
 NOTE = 1.5  # a note has no neighbours to gain from, and was written to be found
+WHOLE = 1.0  # the cosine of the query and the entry
+BY_WORD = 1.0
+NEAR = 0.35  # the cosine from which an entry is a hit by meaning alone
+
+Compare = Callable[[str, Collection[int] | None, list[int]], dict[int, Likeness]]
 
 
 class Scored(NamedTuple):
@@ -40,6 +47,7 @@ def rank(
     now: datetime,
     limit: int,
     allowed: Callable[[Entry], bool] = lambda entry: True,
+    compare: Compare | None = None,
 ) -> list[Scored]:
     period = period_in(query, now)
     words = query.replace(period.phrase, " ") if period and query_words(query.replace(period.phrase, " ")) else query
@@ -47,9 +55,7 @@ def rank(
     if period and words is not query:  # in a long history, the best of that time may not be among the best of all
         then = catalog.groups_active(period.start, period.end + TOLD_LATER)
         matches |= catalog.matches(words, then if groups is None else then & set(groups), SPREADING)
-    if not matches:
-        return []
-    best = max(sum(terms.values()) for terms in matches.values())
+    best = max((sum(terms.values()) for terms in matches.values()), default=1.0)
     own = {entry: sum(terms.values()) / best for entry, terms in matches.items()}
     entries = {(entry.name, entry.path, entry.turn): entry for entry in own}
     if len(query_words(words)) >= QUESTION_WORDS:
@@ -58,20 +64,38 @@ def rank(
         ]
         places = {(entry.name, "", entry.turn + step) for entry in leading for step in NEIGHBOURS} - entries.keys()
         entries |= {(entry.name, entry.path, entry.turn): entry for entry in catalog.entries_at(places)}
+    one_word = len(words.split()) == 1 and len(query_words(words)) < QUESTION_WORDS
+    likeness = {}
+    if compare and (len(words.split()) > 1 or words.strip().isalpha()):  # an identifier means only itself
+        likeness = compare(words, groups, [entry.id for entry in entries.values()])
+        near = {id for id, like in likeness.items() if like.whole >= NEAR} - {entry.id for entry in entries.values()}
+        entries |= {(entry.name, entry.path, entry.turn): entry for entry in catalog.entries(near)}
+    meaning = _meaning(likeness, sorted(entries.values(), key=lambda entry: -own.get(entry, 0.0)))
     sessions, scored = _coverage(matches), []
     for entry in filter(allowed, entries.values()):
+        if one_word and matches and entry not in own:  # after every literal hit, whatever else speaks for it
+            scored.append(Scored(entry, likeness[entry.id].whole / 1000, {}))
+            continue
         score = own.get(entry, 0.0)
         if entry.type == "turn":
-            near = ((entries.get((entry.name, "", entry.turn - step)), share) for step, share in NEIGHBOURS.items())
+            beside = ((entries.get((entry.name, "", entry.turn - step)), share) for step, share in NEIGHBOURS.items())
             # However many neighbours repeat a word, they do not outweigh a turn that says it all.
-            score += min(sum(own.get(other, 0.0) * share for other, share in near if other), MOST_GAINED)
+            score += min(sum(own.get(other, 0.0) * share for other, share in beside if other), MOST_GAINED)
         else:
             score *= NOTE
-        score += SESSION * sessions[entry.name, entry.path] + LENGTH * math.log(1 + min(entry.words, 200) / 10)
+        score += meaning.get(entry, 0.0) + SESSION * sessions.get((entry.name, entry.path), 0.0)
+        score += LENGTH * math.log(1 + min(entry.words, 200) / 10)
         scored.append(
             Scored(entry, score + (PERIOD * _nearness(entry, period) if period else 0), matches.get(entry, {}))
         )
     return sorted(scored, key=lambda each: (-round(each.score, 6), -each.entry.at))
+
+
+def _meaning(likeness: dict[int, Likeness], by_words: list[Entry]) -> dict[Entry, float]:
+    """An entry that has no vector yet is taken to rank by meaning where it ranks by words."""
+    known = {id: max(WHOLE * like.whole + BY_WORD * like.by_word, 0.0) for id, like in likeness.items()}
+    ladder = sorted(known.values(), reverse=True) or [0.0]
+    return {entry: known.get(entry.id, ladder[min(place, len(ladder) - 1)]) for place, entry in enumerate(by_words)}
 
 
 def _coverage(matches: dict[Entry, dict[str, float]]) -> dict[tuple[str, str], float]:
@@ -81,7 +105,7 @@ def _coverage(matches: dict[Entry, dict[str, float]]) -> dict[tuple[str, str], f
         for term, score in terms.items():
             found[entry.name, entry.path][term].append(score)
     totals = {key: sum(max(each) * (1.5 - 0.5 / len(each)) for each in terms.values()) for key, terms in found.items()}
-    best = max(totals.values())
+    best = max(totals.values(), default=1.0)
     return {key: total / best for key, total in totals.items()}
 
 

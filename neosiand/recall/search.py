@@ -28,6 +28,7 @@ from neosiand.protocol.text import inert
 from neosiand.recall.filters import Filters, narrow
 from neosiand.recall.ranker import Scored, rank
 from neosiand.recall.turns import Touch, Turns, WhyRequest
+from neosiand.semantic.service import Semantic
 from neosiand.store.interface import turn_at
 
 LONGEST_QUERY = 4096
@@ -96,8 +97,8 @@ class _Found(NamedTuple):
 
 
 class Search:
-    def __init__(self, workspace: Workspace, turns: Turns) -> None:
-        self._workspace, self._turns = workspace, turns
+    def __init__(self, workspace: Workspace, turns: Turns, semantic: Semantic) -> None:
+        self._workspace, self._turns, self._semantic = workspace, turns, semantic
 
     @operation("search.text", Access.READ)
     def search_text(self, caller: Caller, request: HistoryQuery) -> Answer:
@@ -137,7 +138,13 @@ class Search:
                 matches = self._exact(filter(allowed, catalog.containing(query.lower().split(), groups)), query)
             else:
                 scored = rank(
-                    catalog, query, groups, now, request.limit, lambda e: allowed(e) and (e.name, e.path) not in retired
+                    catalog,
+                    query,
+                    groups,
+                    now,
+                    request.limit,
+                    lambda e: allowed(e) and (e.name, e.path) not in retired,
+                    self._semantic.compare,
                 )
                 matches = self._literal_first(scored[: max(request.limit, SECOND_LOOK)], query)
             found = list(itertools.islice(matches, request.limit))
