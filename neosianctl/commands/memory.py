@@ -239,6 +239,8 @@ def heat(command: Command) -> None:
 def maintain(command: Command) -> None:
     """Delete blank notes and exact duplicates; the earliest of a kind stays. Each can be reverted.
 
+    Notes that may contradict or repeat each other are listed, and left as they are.
+
     example: neosianctl memory maintain --dry-run
     """
     command.option("--min-age-days", "DAYS", "leave notes changed more recently (default 7)", type=float)
@@ -248,4 +250,10 @@ def maintain(command: Command) -> None:
     if options.json:
         return emit(result)
     did, rows = ("would delete", result["actions"]) if options.dry_run else ("deleted", result["writes"])
-    return table(("Note", "Did", "Why"), ((row["path"], did, row["detail"]) for row in rows), "nothing to tidy")
+    table(("Note", "Did", "Why"), ((row["path"], did, row["detail"]) for row in rows), "nothing to delete")
+    for each in result["nominations"]:
+        say(f"\n{each['path']} may {'contradict' if each['kind'] == 'conflict' else 'repeat'} {each['other_path']}")
+        say(f"> {each['statement']}\n> {each['other_statement']}")
+    if result["nominations"]:
+        warn("\nThese notes are kept. Edit or delete one of a pair, or give the right one `supersedes: PATH`.")
+    return None

@@ -16,7 +16,7 @@ from neosiand.core.operations import Access, Answer, Request, operation
 from neosiand.core.projects import View
 from neosiand.core.render import QUOTING_RULE, Budget, label
 from neosiand.core.workspace import Workspace
-from neosiand.memory import editing
+from neosiand.memory import conflicts, editing
 from neosiand.memory.graph import Graph
 from neosiand.memory.heat import Heat
 from neosiand.memory.listing import index_lines
@@ -94,6 +94,8 @@ class Memory:
         known = self._viewed.get(_key(caller, place))
         if request.command in ("create", "delete", "rename") or (known and old and known.version == old.version):
             self._note_view(caller, place, new, viewed=bool(known and known.viewed))
+        if new and (advice := conflicts.advice(self._workspace, view, old, new)):
+            answer.hint = "\n".join(filter(None, [answer.hint, advice]))
         return answer
 
     def _view(self, caller: Caller, view: View, request: MemoryRequest) -> Answer:

@@ -9,6 +9,7 @@ from msgspec import Meta, Struct
 from neosiand.core.caller import Caller
 from neosiand.core.operations import Access, Answer, Request, as_json, operation
 from neosiand.core.workspace import Workspace
+from neosiand.memory.conflicts import Nomination, survey
 from neosiand.memory.places import Place, missing, with_history
 from neosiand.model.documents import Document, Version, kind_of
 from neosiand.model.time import from_micros
@@ -64,6 +65,7 @@ class Maintenance(Struct):
     dry_run: bool
     actions: list[Written]
     writes: list[Written]
+    nominations: list[Nomination]
     # No model takes part; scripts written for neosian read these.
     model: None = None
     usage: None = None
@@ -119,12 +121,12 @@ class History:
         detail = f"restored the text from before v{current}" if wanted else f"deleted, as v{current} had created it"
         return Written("revert", str(place), current + 1, detail)
 
-    @operation("memory.maintain", Access.WRITE)
+    @operation("memory.maintain", Access.WRITE, fresh=True)
     def maintain(self, caller: Caller, request: MaintainRequest) -> Maintenance:
-        """Delete blank notes and exact duplicates that have been left alone for long enough."""
-        store, mounts = self._workspace.store, self._workspace.projects.view(caller).mounts
+        """Delete blank notes and exact duplicates that have been left alone for long enough, and nominate."""
+        store, view = self._workspace.store, self._workspace.projects.view(caller)
         cutoff, found = self._workspace.clock() - timedelta(days=request.min_age_days), []
-        for mount in {mount.scope: mount for mount in reversed(mounts) if mount.access == "rw"}.values():
+        for mount in {mount.scope: mount for mount in reversed(view.mounts) if mount.access == "rw"}.values():
             paths = (path for path in store.paths(mount.scope) if kind_of(mount.scope, path) == "note")
             notes = (note for path in paths if (note := readable(store, mount.scope, path)) and not note.redacted)
             first: dict[str, Document] = {}
@@ -133,6 +135,7 @@ class History:
                 if kept is not note and note.updated_at <= cutoff:
                     why = f"same as {Place(mount, kept.path)}" if kept else "blank"
                     found.append((Written("delete", str(Place(mount, note.path)), note.version + 1, why), note, kept))
+        nominations = survey(self._workspace, view, without={(note.scope, note.path) for _, note, _ in found})
         writes = []
         if found and not request.dry_run:
             with store.transaction() as transaction:
@@ -140,7 +143,7 @@ class History:
                     if all(transaction.read(each.scope, each.path) == each for each in (note, kept) if each):
                         transaction.delete(note.scope, note.path, caller.actor)
                         writes.append(action)
-        return Maintenance(request.dry_run, [action for action, _, _ in found], writes)
+        return Maintenance(request.dry_run, [action for action, _, _ in found], writes, nominations)
 
     def _with_history(self, caller: Caller, given: str) -> Place:
         store = self._workspace.store
