@@ -105,12 +105,18 @@ def do_continue(command: Command) -> None:
 def do_context(command: Command) -> None:
     """Show what a session that started here now would be told. Nothing is marked as read.
 
+    With --prompt, show what would be recalled for that prompt, and why.
+
     example: neosianctl context
     """
+    command.option("--prompt", "TEXT", "explain what this prompt would recall")
     command.option("--style", "STYLE", "sections, xml, prose or minimal (default: the setting context.style)")
     command.option("--budget", "N", "at most this many characters (default 10000)", type=int)
     command.mount_options()
     options = command.parse()
+    if options.prompt is not None:
+        result = command.call("context.prompt", prompt=options.prompt)
+        return emit(result) if options.json else _explain(result)
     result = command.call("context", style=options.style, budget=options.budget)
     return emit(result) if options.json else say(result["text"])
 
@@ -162,6 +168,17 @@ def do_why(command: Command) -> None:
         for row in result["turns"]
     )
     return table(("Where", "When", "Who", "Did", "Request"), rows, "no recorded turn of this project names that file")
+
+
+def _explain(result: dict[str, Any]) -> None:
+    say(result["text"] or "Nothing would be added" + ("." if result["on"] else ": recall.at_prompt is false."))
+    words = ", ".join(f"{word} {weight}" for word, weight in result["words"].items())
+    say(f"\nInformative words, with their weights: {words or 'none'}")
+    rows = (
+        (f"[{row['place']}]", "yes" if row["injected"] else "no", row["why"], " ".join(row["words"]))
+        for row in result["considered"]
+    )
+    table(("Considered", "Added", "Why", "Shared words"), rows, "no candidate: too few of these words are in the store")
 
 
 def _zoned(command: Command, text: str) -> str:

@@ -45,6 +45,7 @@ from neosiand.recall.changes import Changes
 from neosiand.recall.context import StartContext
 from neosiand.recall.continuing import Continuing
 from neosiand.recall.ledger import Ledger
+from neosiand.recall.prompting import PromptRecall
 from neosiand.recall.search import Search
 from neosiand.recall.sessions import Sessions
 from neosiand.recall.turns import Turns
@@ -75,10 +76,15 @@ async def serve(
     semantic = Semantic(workspace)
     health = Health(workspace, recorder, live.roster, backfill, native, semantic)
     heat = Heat(f"{home.work}/heat.db")
+    recall = PromptRecall(workspace, heat)
     start, turns, memory = StartContext(workspace, inbox, heat), Turns(workspace), Memory(workspace, heat)
 
     features = [attached, bells, backfill, native, semantic, health, start, turns, Reference(lambda: table)]
-    features += [Hooks(workspace, recorder, start, inbox, waking, Collisions(live)), Search(workspace, turns, semantic)]
+    features += [
+        recall,
+        Hooks(workspace, recorder, start, recall, inbox, waking, Collisions(live)),
+        Search(workspace, turns, semantic),
+    ]
     features += [kind(workspace, recorder) for kind in (CaptureSwitch, Erasure, Takeover)]
     features += [kind(workspace, live.roster) for kind in (Sessions, Messages)]
     features += [kind(workspace) for kind in (Continuing, Ledger, Changes, Watch, Reminders, Archives, Check)]

@@ -11,6 +11,7 @@ DEFAULTS: dict[str, dict[str, Any]] = {
     "cache": {"on": False, "api": False, "session_cap": 6, "total_cap": 20},
     "capture": {"off": []},
     "context": {"style": "sections"},
+    "recall": {"at_prompt": True},
     "reminders": {"desktop": True},
     "semantic": {"on": False, "model": ""},
 }

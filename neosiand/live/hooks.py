@@ -8,7 +8,7 @@ import trio
 from msgspec import Struct
 
 from neosiand.capture.dialects import dialect_of
-from neosiand.capture.events import Started, ToolUse
+from neosiand.capture.events import Prompt, Started, ToolUse
 from neosiand.capture.intake import Origin
 from neosiand.capture.recorder import Arrival, Recorder, Taken
 from neosiand.core.caller import Caller
@@ -18,16 +18,22 @@ from neosiand.core.workspace import Workspace
 from neosiand.live.collisions import Collisions
 from neosiand.live.waking import Waking
 from neosiand.mailbox.inbox import Inbox, Receipt
+from neosiand.model.messages import WAKE_MARK
 from neosiand.model.sessions import session_path
 from neosiand.model.time import system_clock
 from neosiand.privacy import gate
 from neosiand.protocol.errors import Refusal
 from neosiand.recall.context import StartContext
+from neosiand.recall.prompting import PromptRecall
 from neosiand.runtime.faults import fault
 
 # A hook gives up after 1.5 s. Context that is a moment stale is better than none.
 FRESHEN_SECONDS = 0.6
 CONTEXT_SECONDS = 1.0
+RECALL_SECONDS = 0.3
+# Recording comes first: with this many hooks waiting, prompts go without recall until it has been calm for a moment.
+BUSY_HOOKS, CALM_SECONDS = 8, 0.2
+MOST_RECALLS = 3
 RECORD_SECONDS = 3.0
 HOOK_GONE = timedelta(seconds=1.2)
 
@@ -53,6 +59,7 @@ class Hooks:
         workspace: Workspace,
         recorder: Recorder,
         start: StartContext,
+        recall: PromptRecall,
         inbox: Inbox,
         waking: Waking,
         collisions: Collisions,
@@ -60,12 +67,14 @@ class Hooks:
         self._workspace, self._recorder, self._start, self._inbox = workspace, recorder, start, inbox
         self._waking, self._collisions = waking, collisions
         self._told_of: set[str] = set()
+        self._recall, self._recalls = recall, trio.CapacityLimiter(MOST_RECALLS)
+        self._waiting, self._busy_until = 0, float("-inf")
 
     @operation("hook", Access.OPERATE)
     async def hook(self, caller: Caller, request: Arrival) -> bytes:
         """An error makes the hook spool the event, so one that no retry can mend is only logged."""
         try:
-            taken = await self._recorder.take(request, caller)
+            taken = await self._take(request, caller)
         except Refusal as refusal:
             if refusal.code == "value_error":
                 return b""
@@ -77,7 +86,7 @@ class Hooks:
     @operation("record", Access.OPERATE)
     async def record(self, caller: Caller, request: Arrival) -> RecordReport:
         """A hook's work, with a report of what became of the event."""
-        taken = await self._recorder.take(request, caller)
+        taken = await self._take(request, caller)
         context, session = await self._context(taken), taken.heard.session
         output = dialect_of(request.agent).answer(taken.heard, context, self._workspace.home)
         actor = f"{request.agent}:{session}"
@@ -94,6 +103,15 @@ class Hooks:
                 report.conversation_id, report.document = session, session_path(session)
         return report
 
+    async def _take(self, request: Arrival, caller: Caller) -> Taken:
+        self._waiting += 1
+        if self._waiting >= BUSY_HOOKS:
+            self._busy_until = trio.current_time() + CALM_SECONDS
+        try:
+            return await self._recorder.take(request, caller)
+        finally:
+            self._waiting -= 1
+
     async def _context(self, taken: Taken) -> str:
         """The event is safe by now, so nothing here may fail the hook or hold it up."""
         heard, origin = taken.heard, taken.origin
@@ -102,14 +120,39 @@ class Hooks:
         warnings = []
         if isinstance(heard.event, ToolUse):
             warnings = self._collisions.note(heard.session, origin, heard.event, listening=heard.takes_context)
-        text = ""
+        text = recalled = ""
         with trio.move_on_after(CONTEXT_SECONDS):
             try:
                 if heard.takes_context:
-                    text = await self._told(taken, origin, dialect_of(origin.agent).budget.less(warnings))
+                    budget = dialect_of(origin.agent).budget.less(warnings)
+                    recalled = await self._recalled(taken, origin, budget.share(0.5))
+                    text = await self._told(taken, origin, budget.less([recalled] if recalled else []))
             except Exception as error:
                 log.error("no context", **fault(error))
-        return "\n".join(filter(None, [*warnings, text]))
+        return "\n".join(filter(None, [*warnings, text, recalled]))
+
+    async def _recalled(self, taken: Taken, origin: Origin, budget: Budget) -> str:
+        session, event = taken.heard.session, taken.heard.event
+        if isinstance(event, Started) and event.compacted:
+            await trio.to_thread.run_sync(self._recall.forget, session)
+        if not isinstance(event, Prompt) or not event.typed or WAKE_MARK in event.text:
+            return ""
+        if trio.current_time() < self._busy_until or not self._recalls.available_tokens:
+            return ""
+
+        def offer() -> tuple[str, Receipt]:
+            view = self._workspace.projects.view(origin.caller, origin.checkout)
+            return self._recall.offer(view, event.text, session, budget)
+
+        text = ""
+        try:
+            with trio.move_on_after(RECALL_SECONDS):
+                text, receipt = await trio.to_thread.run_sync(offer, abandon_on_cancel=True, limiter=self._recalls)
+            if text and not self._is_late(taken):
+                await trio.to_thread.run_sync(receipt)
+        except Exception as error:  # the inbox is still to be delivered
+            log.error("no recall", **fault(error))
+        return text
 
     async def _told(self, taken: Taken, origin: Origin, budget: Budget) -> str:
         session, event = taken.heard.session, taken.heard.event

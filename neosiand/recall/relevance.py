@@ -1,0 +1,102 @@
+"""Whether a stored text bears on a prompt strongly enough to be offered unasked. No I/O.
+
+A ranking always has a best hit, so this rule is absolute: one passage must hold most of the prompt's informative
+words, where a rare word counts for more than a common one, and a word that the store lacks counts in full.
+"""
+
+import math
+import re
+from collections.abc import Collection, Mapping
+from itertools import pairwise
+from typing import NamedTuple
+
+from neosiand.index.terms import STOP_WORDS, query_words, stem
+
+EDGE = 500  # characters that count at each end of a prompt
+SCANNED = 20_000  # characters at each end in which error lines are looked for
+ERROR_LINES = 2
+MOST_WORDS = 32
+PASSAGE, READ = 600, 6000  # characters
+FEWEST_WORDS, FEWEST_IN_AN_ERROR = 2, 4
+LEAST_WEIGHT = 1.2  # of the shared words together: a few common ones are chance
+NEEDED = {"note": 0.5, "fix": 0.6, "answer": 0.75}  # the share of the prompt to cover
+EASED, MOST_EASED = 0.05, 0.15  # off that share, for each shared word past three: many are seldom chance
+SMALLEST_STORE = 200  # entries; in fewer, a word's count says little of how common it is
+
+# The words of giving orders and of small talk. A small store cannot tell that they are common.
+_EVERYDAY = """add ahead already always another any anything back bad best better call change check code come continue
+cool create don doesn didn isn won else error even every everything file find fine first fix get give go good got great
+hello help hey hi idea instead keep know last let like look make many mean more most much need never new next nice now
+off ok okay once one only other out over please put really recent right run same say see seem set show something sound
+start still stuff sure take tell thank thing think time traceback try two up us use using want way well work write yeah
+yes yet since today week yesterday"""
+_UNINFORMATIVE = STOP_WORDS | {stem(word) for word in _EVERYDAY.split()}
+_HALF_PASSAGE = re.compile(rf".{{1,{PASSAGE // 2}}}(?:\b|$)|.{{1,{PASSAGE // 2}}}", re.DOTALL)
+_ERROR = re.compile(r"(?:error|exception|fatal|panic(?:ked)?|denied|failed)\b", re.IGNORECASE)
+
+
+class Probe(NamedTuple):
+    """What a prompt asks about: as a whole, and in each error that is pasted into it."""
+
+    whole: frozenset[str]
+    errors: list[frozenset[str]]
+    spellings: dict[str, str]  # each term that counts, as it was typed
+
+
+class Fit(NamedTuple):
+    share: float
+    weight: float
+    terms: frozenset[str]
+
+    def needed(self, kind: str) -> float:
+        return NEEDED[kind] - min(EASED * max(len(self.terms) - 3, 0), MOST_EASED)
+
+    def passes(self, kind: str) -> bool:
+        return self.share >= self.needed(kind)
+
+
+def informative(text: str) -> dict[str, str]:
+    """The terms of a text that say what it is about, each with a spelling."""
+    words = (word for word in query_words(text) if not word.isdigit() or len(word) > 2)
+    return {term: word for word in words if word not in STOP_WORDS and (term := stem(word)) not in _UNINFORMATIVE}
+
+
+def probe(prompt: str) -> Probe:
+    lines = _ends(prompt, SCANNED).splitlines()
+    failures = [line[:EDGE] for line in lines if len(lines) > 1 and _ERROR.search(line)]
+    errors = [informative(line) for line in dict.fromkeys(failures[:1] + failures[1:][1 - ERROR_LINES :])]
+    whole = informative(_ends(prompt, EDGE))
+    spellings = dict(
+        list({term: word for part in (*errors, whole) for term, word in part.items()}.items())[:MOST_WORDS]
+    )
+    return Probe(frozenset(whole), [frozenset(part) for part in errors if len(part) >= FEWEST_IN_AN_ERROR], spellings)
+
+
+def rarity(count: float, entries: int) -> float:
+    """From 1, for a word that at most one entry holds, down to 0."""
+    size = max(entries, SMALLEST_STORE)
+    return min(math.log(size / max(count, 1)) / math.log(min(size, 1000)), 1.0)
+
+
+def fit(asked: Probe, weights: Mapping[str, float], held: Collection[str]) -> Fit:
+    """The best of how the terms held answer to the whole prompt and to each of its errors."""
+
+    def of(part: frozenset[str], fewest: int) -> Fit:
+        shared = part.intersection(held)
+        weight = sum(weights.get(term, 1.0) for term in shared)
+        enough = len(shared) >= fewest and weight >= LEAST_WEIGHT
+        return Fit(weight / sum(weights.get(term, 1.0) for term in part) if enough else 0.0, weight, shared)
+
+    fits = [of(asked.whole, FEWEST_WORDS), *(of(error, FEWEST_IN_AN_ERROR) for error in asked.errors)]
+    return max(fits, key=lambda each: each[:2])
+
+
+def best_passage(text: str, weights: Mapping[str, float]) -> set[str]:
+    """The prompt's terms in the passage that has most of them, as a long text has every word somewhere."""
+    held = [informative(piece).keys() & weights.keys() for piece in _HALF_PASSAGE.findall(text[:READ])]
+    passages = (first | second for first, second in pairwise([*held, set()]))
+    return max(passages, key=lambda terms: math.fsum(weights[term] for term in terms), default=set())
+
+
+def _ends(text: str, width: int) -> str:
+    return text if len(text) <= 2 * width else f"{text[:width]}\n{text[-width:]}"
