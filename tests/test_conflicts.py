@@ -92,7 +92,7 @@ def test_a_path_can_name_the_setting(daemon):
 
 def test_a_failed_check_does_not_fail_the_write(daemon, monkeypatch):
     create(daemon, "/project/old", OLD)
-    monkeypatch.setattr(Catalog, "matches", lambda *_: 1 / 0)
+    monkeypatch.setattr(Catalog, "containing", lambda *_: 1 / 0)
     assert create(daemon, "/project/new", NEW).text == "Created /project/new (v1)"
     assert nominated(daemon) == [("conflict", "/project/new", "/project/old")]
 

@@ -1,10 +1,12 @@
 """Notes that may repeat or contradict each other. They are nominated to whoever can judge, and never changed."""
 
+import heapq
 import re
+import time
 from collections import Counter, defaultdict, deque
 from collections.abc import Iterable, Iterator
 from datetime import datetime
-from itertools import islice
+from itertools import islice, zip_longest
 
 import structlog
 from msgspec import Struct
@@ -14,10 +16,9 @@ from neosiand.core.render import QUOTING_RULE, label, quote_line
 from neosiand.core.workspace import Workspace
 from neosiand.index.catalog import Catalog
 from neosiand.index.notes import Key
-from neosiand.index.terms import query_words
 from neosiand.memory.comparing import MOST_DIFFERENCES, Verdict, compare
 from neosiand.memory.graph import Graph
-from neosiand.memory.statements import LONGEST_STATEMENT, Statement, sentences, statement
+from neosiand.memory.statements import LONGEST_STATEMENT, Statement, keywords, sentences, statement
 from neosiand.model.documents import Document, kind_of
 from neosiand.model.notes import SUPERSEDED_BY, SUPERSEDES, facts_of
 from neosiand.privacy.scrub import scrub
@@ -27,9 +28,12 @@ from neosiand.store.interface import readable
 # What one write may cost, whatever the size of the store.
 MOST_TOLD = 3
 MOST_ADDED = 24  # statements
-MOST_QUERY_WORDS = 24
-MOST_CANDIDATES = 6  # notes
-MOST_COMPARED = 16  # statements of each
+LOOKUP_SECONDS = 0.002  # of processor time, after which no further lookup starts
+FEWEST_LOOKUPS = 2
+MOST_HITS = 24  # of each, newest first
+MOST_CANDIDATES = 3  # notes
+MOST_COMPARED = 8  # statements of each
+LEAST_SHARE = 0.1  # of such a statement's words that the write has too
 MOST_READ = 32_000  # characters of a note
 # In a survey, how many earlier statements a word leads to.
 MOST_PER_WORD = 16
@@ -82,7 +86,7 @@ def survey(workspace: Workspace, view: View, without: set[Key]) -> list[Nominati
 
 def _among(stated: list[tuple[str, Statement]]) -> Iterator[Nomination]:
     """Two statements that differ in few words share one of their rarest, so only those are looked up."""
-    counts = Counter(stem for _, each in stated for stem in each.stems)
+    counts = Counter(word for _, each in stated for word in each.stems)
     earlier: defaultdict[str, deque[int]] = defaultdict(lambda: deque(maxlen=MOST_PER_WORD))
     first: dict[object, int] = {}
     for number, (path, own) in enumerate(stated):
@@ -90,10 +94,10 @@ def _among(stated: list[tuple[str, Statement]]) -> Iterator[Nomination]:
         if (original := first.setdefault(own[1:], number)) != number:
             others = [original]
         else:
-            rarest = sorted(own.stems, key=lambda stem: (counts[stem], stem))[: MOST_DIFFERENCES + 1]
-            others = sorted({other for stem in rarest for other in earlier[stem]}, reverse=True)
-            for stem in rarest:
-                earlier[stem].append(number)
+            rarest = sorted(own.stems, key=lambda word: (counts[word], word))[: MOST_DIFFERENCES + 1]
+            others = sorted({other for word in rarest for other in earlier[word]}, reverse=True)
+            for word in rarest:
+                earlier[word].append(number)
         for other_path, other in (stated[other] for other in others):
             if other_path != path and (kind := compare(own, other)):
                 yield Nomination(kind, path, own.text, other_path, other.text)
@@ -105,17 +109,13 @@ def _of_write(workspace: Workspace, view: View, old: Document | None, new: Docum
     before = {text for text, _ in _sentences(old)} if old else set()
     fresh = (sentence for sentence in _sentences(new) if sentence[0] not in before)
     added = [statement(*sentence, new.path) for sentence in islice(fresh, MOST_ADDED)]
-    if not (words := list(query_words(" ".join(each.text for each in added)))):
+    if not added:
         return []
     with workspace.index.reading() as catalog:
-        query = " ".join(sorted(words, key=len, reverse=True)[:MOST_QUERY_WORDS])  # long words are the rarer
-        hits = catalog.matches(query, catalog.groups((), view.scopes), 3 * MOST_CANDIDATES)
-        keys = [(hit.name, hit.path) for hit in hits if hit.type == "document"]
-        keys = [key for key in keys if key != (new.scope, new.path) and kind_of(*key) == "note"]
         path = view.reference(new.scope, new.path) or ""
         found = [
             (key, Nomination(kind, path, own.text, view.reference(*key) or "", other.text))
-            for key in keys[:MOST_CANDIDATES]
+            for key in _candidates(catalog, view, (new.scope, new.path), added)
             if (note := readable(workspace.store, *key))
             for other in _nearest(note, added)
             for own in added
@@ -127,20 +127,49 @@ def _of_write(workspace: Workspace, view: View, old: Document | None, new: Docum
     return _distinct(nomination for key, nomination in found if key not in retired)[:MOST_TOLD]
 
 
+def _candidates(catalog: Catalog, view: View, own: Key, added: list[Statement]) -> list[Key]:
+    """The notes that have a statement's opening or closing words, since its value may be at either end.
+
+    Ranked search would weigh every turn in the store, at several times the cost of the write.
+    """
+    rounds = zip_longest(*(_lookups(each) for each in added))
+    lookups = dict.fromkeys(words for each in rounds for words in each if words)
+    groups = catalog.groups((), view.scopes)
+    scores: defaultdict[Key, float] = defaultdict(float)
+    deadline = time.thread_time() + LOOKUP_SECONDS
+    for done, words in enumerate(lookups):
+        if done >= FEWEST_LOOKUPS and time.thread_time() > deadline:
+            break
+        if len(words) == 1 and len(scores) >= MOST_CANDIDATES:
+            continue  # one word alone is the dearest lookup, and says the least
+        hits = islice(catalog.containing(words, groups), MOST_HITS)
+        keys = [key for hit in hits if hit.type == "document" and (key := (hit.name, hit.path)) != own]
+        for key in keys:
+            scores[key] += 1 / len(keys)
+    notes = (key for key in sorted(scores, key=scores.__getitem__, reverse=True) if kind_of(*key) == "note")
+    return list(islice(notes, MOST_CANDIDATES))
+
+
+def _lookups(own: Statement) -> list[tuple[str, ...]]:
+    words = tuple(f" {word} " for word in keywords(own.text))  # the spaces ask for whole words
+    singles = [(word,) for word in sorted(words, key=len, reverse=True)[:3]]
+    return [words[: 1 if len(own.words) < 3 else 2], words[-2:], *singles]
+
+
 def _sentences(note: Document) -> Iterator[tuple[str, str]]:
     return sentences(scrub(note.content[:MOST_READ]))
 
 
 def _nearest(note: Document, added: list[Statement]) -> list[Statement]:
     """Reading a statement costs more than finding the starts of words in it, so only the likeliest are read."""
-    starts = {stem[:4] for each in added for stem in each.stems}
+    starts = {word[:4] for each in added for word in each.stems}
 
     def share(sentence: tuple[str, str]) -> float:
         words = re.findall(r"\w+", sentence[0].casefold())
         return sum([word[:4] in starts for word in words]) / (len(words) + 1)
 
-    likeliest = sorted(_sentences(note), key=share, reverse=True)[:MOST_COMPARED]
-    return [statement(*sentence, note.path) for sentence in likeliest]
+    likeliest = heapq.nlargest(MOST_COMPARED, ((share(sentence), sentence) for sentence in _sentences(note)))
+    return [statement(*sentence, note.path) for part, sentence in likeliest if part >= LEAST_SHARE]
 
 
 def _retired(catalog: Catalog, view: View, new: Document, now: datetime) -> set[Key]:

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from functools import lru_cache
 from typing import Literal, NamedTuple
 
-from neosiand.index.terms import STOP_WORDS, stem, unaccented
+from neosiand.index.terms import STOP_WORDS, WORD, stem, unaccented
 from neosiand.model import frontmatter
 
 LONGEST_STATEMENT = 300  # characters
@@ -73,6 +73,12 @@ def statement(text: str, heading: str = "", path: str = "") -> Statement:
     words, negated = _words(text)
     above, settings = _context(heading, path)
     return Statement(text, words, frozenset([word.stem for word in words]), negated, above, settings)
+
+
+def keywords(text: str) -> list[str]:
+    """In order, the words that a like statement would have too, whatever its numbers and its sign."""
+    words = dict.fromkeys(match[0].casefold() for match in WORD.finditer(unaccented(_CONTRACTION.sub("", text))))
+    return [word for word in words if _read(word, True)[1:] in (("plain", False), ("name", False))]
 
 
 def _blocks(body: str) -> Iterator[tuple[str, str]]:
