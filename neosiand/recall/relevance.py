@@ -7,17 +7,16 @@ words, where a rare word counts for more than a common one, and a word that the 
 import math
 import re
 from collections.abc import Collection, Mapping
-from itertools import pairwise
+from itertools import chain, islice, pairwise, zip_longest
 from typing import NamedTuple
 
 from neosiand.index.terms import STOP_WORDS, query_words, stem
 
 EDGE = 500  # characters that count at each end of a prompt
 SCANNED = 20_000  # characters at each end in which error lines are looked for
-ERROR_LINES = 2
-MOST_WORDS = 32
+MOST_WORDS = 48
 PASSAGE, READ = 600, 6000  # characters
-FEWEST_WORDS, FEWEST_IN_AN_ERROR = 2, 4
+FEWEST_WORDS, FEWEST_IN_A_SENTENCE, FEWEST_IN_AN_ERROR = 2, 3, 4
 LEAST_WEIGHT = 1.2  # of the shared words together: a few common ones are chance
 NEEDED = {"note": 0.5, "fix": 0.6, "answer": 0.75}  # the share of the prompt to cover
 EASED, MOST_EASED = 0.05, 0.15  # off that share, for each shared word past three: many are seldom chance
@@ -32,14 +31,14 @@ start still stuff sure take tell thank thing think time traceback try two up us 
 yes yet since today week yesterday"""
 _UNINFORMATIVE = STOP_WORDS | {stem(word) for word in _EVERYDAY.split()}
 _HALF_PASSAGE = re.compile(rf".{{1,{PASSAGE // 2}}}(?:\b|$)|.{{1,{PASSAGE // 2}}}", re.DOTALL)
+_SENTENCE_END = re.compile(r"(?<=[.?!])\s+|\n+")
 _ERROR = re.compile(r"(?:error|exception|fatal|panic(?:ked)?|denied|failed)\b", re.IGNORECASE)
 
 
 class Probe(NamedTuple):
-    """What a prompt asks about: as a whole, and in each error that is pasted into it."""
+    """What a prompt asks about: as a whole, in its first and last error line, and if long, in its outer sentences."""
 
-    whole: frozenset[str]
-    errors: list[frozenset[str]]
+    parts: list[tuple[frozenset[str], int]]  # the terms of each, and how many a match must share
     spellings: dict[str, str]  # each term that counts, as it was typed
 
 
@@ -64,12 +63,14 @@ def informative(text: str) -> dict[str, str]:
 def probe(prompt: str) -> Probe:
     lines = _ends(prompt, SCANNED).splitlines()
     failures = [line[:EDGE] for line in lines if len(lines) > 1 and _ERROR.search(line)]
-    errors = [informative(line) for line in dict.fromkeys(failures[:1] + failures[1:][1 - ERROR_LINES :])]
-    whole = informative(_ends(prompt, EDGE))
-    spellings = dict(
-        list({term: word for part in (*errors, whole) for term, word in part.items()}.items())[:MOST_WORDS]
-    )
-    return Probe(frozenset(whole), [frozenset(part) for part in errors if len(part) >= FEWEST_IN_AN_ERROR], spellings)
+    ends = _ends(prompt.strip(), EDGE)
+    sentences = _SENTENCE_END.split(ends) if len(ends) > EDGE else []
+    parts = [(informative(text), FEWEST_IN_A_SENTENCE) for text in sentences[-1:] + sentences[:1]]
+    parts += [(informative(line), FEWEST_IN_AN_ERROR) for line in failures[1:][-1:] + failures[:1]]
+    parts.append((informative(ends), FEWEST_WORDS))
+    # The parts take turns, so that a long one does not use up the words that count.
+    spellings = dict(filter(None, chain.from_iterable(zip_longest(*(words.items() for words, _ in parts)))))
+    return Probe([(frozenset(words), fewest) for words, fewest in parts], dict(islice(spellings.items(), MOST_WORDS)))
 
 
 def rarity(count: float, entries: int) -> float:
@@ -79,16 +80,15 @@ def rarity(count: float, entries: int) -> float:
 
 
 def fit(asked: Probe, weights: Mapping[str, float], held: Collection[str]) -> Fit:
-    """The best of how the terms held answer to the whole prompt and to each of its errors."""
+    """How the terms held answer to the part of the prompt that they cover best."""
 
     def of(part: frozenset[str], fewest: int) -> Fit:
         shared = part.intersection(held)
-        weight = sum(weights.get(term, 1.0) for term in shared)
+        weight = math.fsum(weights.get(term, 1.0) for term in shared)
         enough = len(shared) >= fewest and weight >= LEAST_WEIGHT
-        return Fit(weight / sum(weights.get(term, 1.0) for term in part) if enough else 0.0, weight, shared)
+        return Fit(weight / math.fsum(weights.get(term, 1.0) for term in part) if enough else 0.0, weight, shared)
 
-    fits = [of(asked.whole, FEWEST_WORDS), *(of(error, FEWEST_IN_AN_ERROR) for error in asked.errors)]
-    return max(fits, key=lambda each: each[:2])
+    return max((of(*part) for part in asked.parts), key=lambda each: each[:2])
 
 
 def best_passage(text: str, weights: Mapping[str, float]) -> set[str]:
