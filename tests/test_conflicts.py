@@ -22,6 +22,8 @@ def nominated(daemon, caller=None):
     [
         (OLD, NEW, "conflict"),
         ("Charts are drawn with d3.", "Charts are drawn with plotly.", "conflict"),
+        ("Use uv to lock dependencies.", "Use poetry to lock dependencies.", "conflict"),
+        ("The proxy depends on DNS.", "The proxy depends on NTP.", None),
         ("The lock is reentrant.", "The lock isn\u2019t reentrant.", "conflict"),
         ("Swap is enabled on builders.", "Swap is disabled on builders.", "conflict"),
         ("Swap is not enabled on builders.", "Swap is disabled on builders.", "duplicate"),

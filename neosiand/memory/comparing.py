@@ -93,7 +93,10 @@ def _narrows(extra: list[Word], longer: Statement, shorter: Statement) -> bool:
 
 def _revalued(one: Statement, other: Statement, left: list[Word], right: list[Word]) -> bool:
     shared = one.stems & other.stems
-    if shared & _MANY and not all(word.shape == "number" for word in left + right):
+    leading = {
+        word.stem for each, own in ((one, left), (other, right)) for word in each.words[: each.words.index(own[-1])]
+    }
+    if leading & _MANY and not all(word.shape == "number" for word in left + right):
         return False
     if _names_holder(one, left) or _names_holder(other, right):
         return len(left) == len(right) == 1 and len(shared) > 1
