@@ -10,15 +10,13 @@ from typing import Any, Literal, NamedTuple
 import apsw
 import msgspec
 
-from neosiand.index import text, vectors
+from neosiand.index import overlap, text, vectors
 from neosiand.index.notes import NoteCatalog
-from neosiand.index.ranking import matching, quoted
 from neosiand.model.messages import Message
 from neosiand.model.sessions import SessionRecord
 from neosiand.model.time import from_micros, iso, to_micros
 from neosiand.store.feed import Unit
 
-_SAMPLE = 100
 _AMONG = "IN (SELECT value FROM json_each(?))"
 _BELOW = "WHERE scope = ?1 AND path >= ?2 AND path < ?2 || '~'"
 _LEDGER = "SELECT at, event, actor, path, number, redacted, detail, name FROM ledger"
@@ -250,14 +248,11 @@ class Catalog:
         return vectors.waiting(self._db)
 
     def frequencies(self, terms: Collection[str]) -> tuple[int, dict[str, float]]:
-        """The number of entries, and about how many of them hold each term."""
-        total = int(self._one("SELECT entries FROM text_totals"))
-        first, last = self._one("SELECT (SELECT min(entry) FROM text_entries), max(entry) FROM text_entries")
-        samples = {term: matching(self._db, quoted(term), limit=_SAMPLE) for term in terms}
-        return total, {
-            term: min(total, len(ids) * (last - first + 1) / (last - min(ids) + 1)) if len(ids) == _SAMPLE else len(ids)
-            for term, ids in samples.items()
-        }
+        return overlap.frequencies(self._db, terms)
+
+    def holding(self, counts: dict[str, float], pools: Sequence[Collection[int]], limit: int) -> dict[Entry, set[str]]:
+        found = overlap.holding(self._db, counts, pools, limit)
+        return {entry: found[entry.id] for entry in self.entries(found)}
 
     def entries_at(self, places: Collection[tuple[str, str, int]]) -> list[Entry]:
         rows = self._db.executemany(f"{_SIZED} WHERE (name, path, turn) = (?, ?, ?)", list(places))

@@ -28,12 +28,11 @@ from neosiand.model.turns import Turn
 from neosiand.privacy.scrub import clean
 from neosiand.protocol.errors import Refusal
 from neosiand.recall import relevance
-from neosiand.recall.relevance import READ, Fit, Probe
+from neosiand.recall.relevance import PASSAGE, READ, Fit, Probe
 from neosiand.runtime import database
 from neosiand.store.interface import readable, turn_at
 
 CANDIDATES = 8  # notes, and as many turns
-SOUGHT = 12  # of the rarest words
 MOST_READ = 3  # notes, and as many turns
 MOST_OFFERED = 2
 RUNNER_UP = 0.9  # of the best one's weight, for a second to be offered with it
@@ -165,17 +164,14 @@ class PromptRecall:
         with self._workspace.index.reading() as catalog:
             entries, counts = catalog.frequencies(asked.spellings)
             weights = {term: relevance.rarity(count, entries) for term, count in counts.items()}
-            known = [term for term in sorted(weights, key=lambda term: -weights[term]) if counts[term]]
-            if not relevance.fit(asked, weights, known).passes("note"):
+            if not relevance.fit(asked, weights, [term for term in counts if counts[term]]).passes("note"):
                 return weights, []
-            # Notes are looked for apart, as many turns would crowd them out.
-            query, notes = " ".join(map(asked.spellings.__getitem__, known[:SOUGHT])), catalog.groups((), view.scopes)
+            notes = catalog.groups((), view.scopes)  # looked for apart, as many turns would crowd them out
             turns = catalog.groups(view.scopes) - notes - catalog.groups((), [session or ""])
-            found = catalog.matches(query, notes, CANDIDATES)
+            found = catalog.holding(counts, [notes, turns], CANDIDATES)
             retired = Graph(catalog, view).retired(self._workspace.clock()) if found else {}
-            found |= catalog.matches(query, turns, CANDIDATES)
         candidates = [
-            _Candidate(entry, "fix" if entry.turn else "note", relevance.fit(asked, weights, [*held, *known[SOUGHT:]]))
+            _Candidate(entry, "fix" if entry.turn else "note", relevance.fit(asked, weights, held))
             for entry, held in found.items()
             if entry.type != "message"
         ]
@@ -199,7 +195,8 @@ class PromptRecall:
             elif (document := readable(store, entry.name, entry.path)) and not document.redacted:
                 fields, body = frontmatter.of_note(document.content)
                 description = str(fields.get("description") or "")
-                return _Evidence("note", clean(body.strip() or description, READ), [f"{entry.path} {description}"])
+                text = clean(body.strip() or description, READ)
+                return _Evidence("note" if len(text) <= PASSAGE else "long note", text, [f"{entry.path} {description}"])
         return "it is no longer in the store"
 
     def _block(self, view: View, candidate: _Candidate) -> str:

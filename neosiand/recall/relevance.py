@@ -7,6 +7,7 @@ words, where a rare word counts for more than a common one, and a word that the 
 import math
 import re
 from collections.abc import Collection, Mapping
+from functools import lru_cache
 from itertools import chain, islice, pairwise, zip_longest
 from typing import NamedTuple
 
@@ -15,10 +16,10 @@ from neosiand.index.terms import STOP_WORDS, query_words, stem
 EDGE = 500  # characters that count at each end of a prompt
 SCANNED = 20_000  # characters at each end in which error lines are looked for
 MOST_WORDS = 48
-PASSAGE, READ = 600, 6000  # characters
+PASSAGE, READ = 500, 6000  # characters
 FEWEST_WORDS, FEWEST_IN_A_SENTENCE, FEWEST_IN_AN_ERROR = 2, 3, 4
 LEAST_WEIGHT = 1.2  # of the shared words together: a few common ones are chance
-NEEDED = {"note": 0.5, "fix": 0.6, "answer": 0.75}  # the share of the prompt to cover
+NEEDED = {"note": 0.5, "fix": 0.6, "long note": 0.65, "answer": 0.75}  # the share of the prompt to cover
 EASED, MOST_EASED = 0.05, 0.15  # off that share, for each shared word past three: many are seldom chance
 SMALLEST_STORE = 200  # entries; in fewer, a word's count says little of how common it is
 
@@ -56,8 +57,13 @@ class Fit(NamedTuple):
 
 def informative(text: str) -> dict[str, str]:
     """The terms of a text that say what it is about, each with a spelling."""
-    words = (word for word in query_words(text) if not word.isdigit() or len(word) > 2)
-    return {term: word for word in words if word not in STOP_WORDS and (term := stem(word)) not in _UNINFORMATIVE}
+    return dict(chain.from_iterable(map(_informative, text.split())))
+
+
+@lru_cache(maxsize=4096)
+def _informative(chunk: str) -> list[tuple[str, str]]:
+    words = (word for word in query_words(chunk) if word not in STOP_WORDS and (len(word) > 2 or not word.isdigit()))
+    return [(term, word) for word in words if (term := stem(word)) not in _UNINFORMATIVE]
 
 
 def probe(prompt: str) -> Probe:
