@@ -221,7 +221,7 @@ def set_up_on_a_terminal(machine, typed):
         os.close(terminal)
 
 
-@pytest.mark.parametrize(("typed", "connected"), [(b"\n", True), (b"what\nN\n", False), (b"\x04", False)])
+@pytest.mark.parametrize(("typed", "connected"), [(b"\nn\n", True), (b"what\nN\n", False), (b"\x04", False)])
 def test_a_terminal_is_asked(machine, settings, typed, connected):
     set_up_on_a_terminal(machine, typed)
     assert settings.exists() == connected
@@ -307,6 +307,6 @@ def test_the_past_is_pointed_out_and_imported_only_when_asked_for(machine, past)
 
 def test_a_terminal_unticks_a_client_and_is_offered_the_past(machine, settings, past):
     (machine.folder / ".codex").mkdir()
-    set_up_on_a_terminal(machine, b"2\n\n\n")
+    set_up_on_a_terminal(machine, b"2\n\n\nn\n")
     assert (settings.exists(), os.listdir(machine.folder / ".codex")) == (True, [])
     until(lambda: machine.json("search", "medlar")["hits"])

@@ -62,6 +62,7 @@ def after(db: apsw.Connection, sequence: int, limit: int) -> list[tuple[int, int
     return list(db.execute("SELECT * FROM vectors WHERE sequence > ? LIMIT ?", (sequence, limit)))
 
 
-def of(db: apsw.Connection, entries: Collection[int]) -> Iterator[tuple[int, bytes, bytes]]:
-    query = "SELECT entry, vector, words FROM vectors WHERE entry IN (SELECT value FROM json_each(?))"
+def of(db: apsw.Connection, entries: Collection[int]) -> Iterator[tuple[int, int, int, bytes, bytes]]:
+    query = """SELECT entry, grp, turn, vector, words FROM vectors JOIN entries ON id = entry
+        WHERE entry IN (SELECT value FROM json_each(?))"""
     return db.execute(query, (json.dumps(list(entries)),))

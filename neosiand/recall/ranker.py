@@ -27,8 +27,8 @@ PERIOD = 1.0
 TOLD_LATER = timedelta(days=7)  # people speak of a day for a while after it
 LENGTH = 0.25
 NOTE = 1.5  # a note has no neighbours to gain from, and was written to be found
-WHOLE = 1.0  # the cosine of the query and the entry
-BY_WORD = 1.0
+MEANING = 3.0
+PRIORS_WITH_MEANING = 2.0  # scores then spread wider, and time and length keep up
 NEAR = 0.35  # the cosine from which an entry is a hit by meaning alone
 
 Compare = Callable[[str, Collection[int] | None, list[int]], dict[int, Likeness]]
@@ -64,18 +64,18 @@ def rank(
         ]
         places = {(entry.name, "", entry.turn + step) for entry in leading for step in NEIGHBOURS} - entries.keys()
         entries |= {(entry.name, entry.path, entry.turn): entry for entry in catalog.entries_at(places)}
-    one_word = len(words.split()) == 1 and len(query_words(words)) < QUESTION_WORDS
-    likeness = {}
-    if compare and (len(words.split()) > 1 or words.strip().isalpha()):  # an identifier means only itself
-        likeness = compare(words, groups, [entry.id for entry in entries.values()])
-        near = {id for id, like in likeness.items() if like.whole >= NEAR} - {entry.id for entry in entries.values()}
-        entries |= {(entry.name, entry.path, entry.turn): entry for entry in catalog.entries(near)}
-    meaning = _meaning(likeness, sorted(entries.values(), key=lambda entry: -own.get(entry, 0.0)))
-    sessions, scored = _coverage(matches), []
+    one_word, ids = len(words.split()) == 1, {entry.id for entry in entries.values()}
+    is_identifier = one_word and not words.strip().isalpha()  # it means only itself
+    likeness = compare(words, groups, [] if one_word else list(ids)) if compare and not is_identifier else {}
+    near = catalog.entries({id for id, like in likeness.items() if like.cosine >= NEAR} - ids)
+    if one_word:  # whatever holds it comes before whatever is only like it
+        scored = [Scored(entry, likeness[entry.id].cosine / 100, {}) for entry in filter(allowed, near)]
+        meaning = {}
+    else:
+        entries |= {(entry.name, entry.path, entry.turn): entry for entry in near}
+        scored, meaning = [], _meaning(likeness, sorted(entries.values(), key=lambda entry: -own.get(entry, 0.0)))
+    sessions = _coverage(matches)
     for entry in filter(allowed, entries.values()):
-        if one_word and matches and entry not in own:  # after every literal hit, whatever else speaks for it
-            scored.append(Scored(entry, likeness[entry.id].whole / 1000, {}))
-            continue
         score = own.get(entry, 0.0)
         if entry.type == "turn":
             beside = ((entries.get((entry.name, "", entry.turn - step)), share) for step, share in NEIGHBOURS.items())
@@ -84,17 +84,17 @@ def rank(
         else:
             score *= NOTE
         score += meaning.get(entry, 0.0) + SESSION * sessions.get((entry.name, entry.path), 0.0)
-        score += LENGTH * math.log(1 + min(entry.words, 200) / 10)
-        scored.append(
-            Scored(entry, score + (PERIOD * _nearness(entry, period) if period else 0), matches.get(entry, {}))
-        )
+        prior = LENGTH * math.log(1 + min(entry.words, 200) / 10) + (PERIOD * _nearness(entry, period) if period else 0)
+        scored.append(Scored(entry, score + prior * (PRIORS_WITH_MEANING if meaning else 1), matches.get(entry, {})))
     return sorted(scored, key=lambda each: (-round(each.score, 6), -each.entry.at))
 
 
 def _meaning(likeness: dict[int, Likeness], by_words: list[Entry]) -> dict[Entry, float]:
     """An entry that has no vector yet is taken to rank by meaning where it ranks by words."""
-    known = {id: max(WHOLE * like.whole + BY_WORD * like.by_word, 0.0) for id, like in likeness.items()}
-    ladder = sorted(known.values(), reverse=True) or [0.0]
+    if not likeness:
+        return {}
+    known = {id: MEANING * max(like.whole + like.by_word, 0.0) for id, like in likeness.items()}
+    ladder = sorted(known.values(), reverse=True)
     return {entry: known.get(entry.id, ladder[min(place, len(ladder) - 1)]) for place, entry in enumerate(by_words)}
 
 

@@ -52,7 +52,7 @@ class Encoder:
         rows = np.array([(start, word, end) for word in np.flatnonzero(self._is_word)], np.int64)
         made = np.concatenate([self._run(rows[at : at + WORDS_A_RUN]) for at in range(0, len(rows), WORDS_A_RUN)])
         table = np.zeros((len(self._is_word), made.shape[1]), np.int8)
-        table[self._is_word] = made
+        table[self._is_word] = _bytes(unit(made) - unit(made).mean(0))  # lone words all lean one way
         np.save(data := io.BytesIO(), table)
         os.makedirs(os.path.dirname(self._words_file), 0o700, exist_ok=True)
         disk.replace(self._words_file, data.getvalue())
@@ -67,9 +67,13 @@ class Encoder:
 
     def _run(self, ids: Array) -> Array:
         given = {"input_ids": ids, "attention_mask": np.ones_like(ids), "token_type_ids": np.zeros_like(ids)}
-        mean = self._session.run(None, {each.name: given[each.name] for each in self._session.get_inputs()})[0].mean(1)
-        scaled: Array = np.rint(127 * mean / np.abs(mean).max(1, keepdims=True)).astype(np.int8)
-        return scaled
+        tokens = self._session.run(None, {each.name: given[each.name] for each in self._session.get_inputs()})[0]
+        return _bytes(tokens.mean(1))
+
+
+def _bytes(vectors: Array) -> Array:
+    scaled: Array = np.rint(127 * vectors / np.abs(vectors).max(1, keepdims=True)).astype(np.int8)
+    return scaled
 
 
 def unit(vectors: Array) -> Array:

@@ -27,7 +27,8 @@ class Query(Struct, tag=True):
 
 
 class Likeness(NamedTuple):
-    whole: float  # the cosine of the two texts
+    cosine: float  # of the two texts
+    whole: float  # the same, without what all the searched entries share
     by_word: float  # how well the entry's words stand in for the query's
 
 

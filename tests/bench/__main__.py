@@ -14,6 +14,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from tests.bench import backfill, report, wake  # noqa: F401 (they add their rows)
+from tests.bench.meaning import embeddings  # noqa: F401 (after those, as its row is the last)
 from tests.bench.rows import ROWS, first_index
 from tests.bench.subjects import Ours, Peer, install_wheel
 from tests.support import tools

@@ -26,7 +26,8 @@ def install_wheel(folder):
     tools.run(sys.executable, "-m", "venv", "--upgrade-deps", folder)
     pip = [folder / "bin/python", "-m", "pip"]
     tools.run(*pip, "wheel", "--no-deps", "--wheel-dir", folder, tools.CHECKOUT)
-    tools.run(*pip, "install", "--compile", "--constraint", tools.CHECKOUT / "constraints.txt", *folder.glob("*.whl"))
+    (wheel,) = folder.glob("*.whl")
+    tools.run(*pip, "install", "--compile", "--constraint", tools.CHECKOUT / "constraints.txt", f"{wheel}[semantic]")
     return folder / "bin"
 
 

@@ -11,6 +11,9 @@ import sys
 from dataclasses import dataclass
 from pathlib import Path
 
+from neosiand.host import embedding
+from neosiand.protocol.errors import Refusal
+
 CHECKOUT = Path(__file__).resolve().parents[2]
 FOLDER = CHECKOUT / ".tools"
 
@@ -57,6 +60,14 @@ class PythonTool(Tool):
         run(self.folder / "bin/python", "-m", "pip", "install", "--quiet", f"{self.package}=={self.version}")
 
 
+class Model(Tool):
+    def fetch(self):
+        try:
+            embedding.fetch(str(self.folder))
+        except Refusal as refusal:
+            raise Unavailable(refusal.message) from refusal
+
+
 def node_package():
     """The package with this platform's binary, which the package `node` would fetch in an install script."""
     processor = {"x86_64": "x64", "aarch64": "arm64"}.get(platform.machine(), platform.machine())
@@ -77,6 +88,7 @@ TOOLS = {
     "pi": NpmTool("@earendil-works/pi-coding-agent", "1.11.0", "node_modules/.bin/pi"),
     "opencode1": NpmTool(f"opencode-{bun_platform()}", "1.19.5", "node_modules/opencode-*/bin/opencode"),
     "opencode2": NpmTool(f"@opencode/cli-{bun_platform()}", "2.2.5", "node_modules/@opencode/cli-*/bin/opencode"),
+    "model": Model(embedding.REPOSITORY, "main", embedding.TOKENIZER),
     "neosian": PythonTool("neosian", "1.12.2", "bin/neosian"),
 }
 
