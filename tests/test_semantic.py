@@ -100,7 +100,7 @@ def test_a_literal_hit_comes_first(machine, fetched):
         machine.ctl("remember", text)
     embed(machine)
     until(lambda: len(found(machine, "automobile")) == 2)
-    for query in ("automobile", "retry_budget_x9", "retry_budget_x9 failure"):
+    for query in ("automobile", "retry_budget_x9", "where is retry_budget_x9 raised?"):
         assert "KeyError" in found(machine, query)[0], query
 
 

@@ -129,7 +129,11 @@ class Index:
             return result
 
         async with self._writing:
-            return await trio.to_thread.run_sync(transact)
+            try:
+                return await trio.to_thread.run_sync(transact)
+            except database.DAMAGE as error:
+                self.rebuild()
+                raise IndexLost from error
 
     @contextmanager
     def reading(self) -> Iterator[Catalog]:

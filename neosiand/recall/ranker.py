@@ -6,13 +6,15 @@ With embeddings, the nearest entries are candidates too, and each gains by how n
 """
 
 import math
+import re
 from collections import defaultdict
 from collections.abc import Callable, Collection
 from datetime import datetime, timedelta
 from typing import NamedTuple
 
 from neosiand.index.catalog import Catalog, Entry
-from neosiand.index.terms import query_words
+from neosiand.index.ranking import MOST_TERMS
+from neosiand.index.terms import query_terms, query_words
 from neosiand.model.time import to_micros
 from neosiand.recall.periods import Period, period_in
 from neosiand.semantic.questions import Likeness
@@ -30,6 +32,7 @@ NOTE = 1.5  # a note has no neighbours to gain from, and was written to be found
 MEANING = 3.0
 PRIORS_WITH_MEANING = 2.0  # scores then spread wider, and time and length keep up
 NEAR = 0.35  # the cosine from which an entry is a hit by meaning alone
+IDENTIFIER = re.compile(r"\w[_/]\w|[a-z][A-Z]|[A-Za-z]\d")
 
 Compare = Callable[[str, Collection[int] | None, list[int]], dict[int, Likeness]]
 
@@ -65,8 +68,8 @@ def rank(
         places = {(entry.name, "", entry.turn + step) for entry in leading for step in NEIGHBOURS} - entries.keys()
         entries |= {(entry.name, entry.path, entry.turn): entry for entry in catalog.entries_at(places)}
     one_word, ids = len(words.split()) == 1, {entry.id for entry in entries.values()}
-    is_identifier = one_word and not words.strip().isalpha()  # it means only itself
-    likeness = compare(words, groups, [] if one_word else list(ids)) if compare and not is_identifier else {}
+    is_literal = (one_word and not words.strip().isalpha()) or _has_identifier(words, matches)
+    likeness = compare(words, groups, [] if one_word else list(ids)) if compare and not is_literal else {}
     near = catalog.entries({id for id, like in likeness.items() if like.cosine >= NEAR} - ids)
     if one_word:  # whatever holds it comes before whatever is only like it
         scored = [Scored(entry, likeness[entry.id].cosine / 100, {}) for entry in filter(allowed, near)]
@@ -87,6 +90,12 @@ def rank(
         prior = LENGTH * math.log(1 + min(entry.words, 200) / 10) + (PERIOD * _nearness(entry, period) if period else 0)
         scored.append(Scored(entry, score + prior * (PRIORS_WITH_MEANING if meaning else 1), matches.get(entry, {})))
     return sorted(scored, key=lambda each: (-round(each.score, 6), -each.entry.at))
+
+
+def _has_identifier(query: str, matches: dict[Entry, dict[str, float]]) -> bool:
+    """Whether some entry holds an identifier of the query. That is better evidence than any likeness."""
+    names = [query_terms(word).keys() for word in query.split()[:MOST_TERMS] if IDENTIFIER.search(word)]
+    return any(name <= terms.keys() for name in names for terms in matches.values())
 
 
 def _meaning(likeness: dict[int, Likeness], by_words: list[Entry]) -> dict[Entry, float]:

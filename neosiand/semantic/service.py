@@ -15,8 +15,10 @@ from neosiand.host import embedding
 from neosiand.host.settings import read_settings, write_setting
 from neosiand.index import vectors
 from neosiand.index.catalog import Entry
+from neosiand.index.service import IndexLost
 from neosiand.index.terms import query_words
 from neosiand.index.writer import turn_texts
+from neosiand.model import frontmatter
 from neosiand.model.messages import Message
 from neosiand.privacy.scrub import scrub
 from neosiand.protocol.errors import Refusal
@@ -56,7 +58,7 @@ class Semantic:
         self._folder: str | None = None  # of the model in use
         self._comparer: Worker | None = None
         self._trouble: str | None = None
-        self._looks_wanted = self._looks_done = 0
+        self._looks_wanted = self._looks_done = self._switches = 0
         self._bell, self._hurry, self._pulse = Bell(), Bell(), Pulse()
 
     @operation("semantic", Access.OPERATE)
@@ -65,9 +67,12 @@ class Semantic:
             self._check(request.model or embedding.own_folder(self._workspace.home))
             await trio.to_thread.run_sync(self._write, "model", request.model)
         await trio.to_thread.run_sync(self._write, "on", request.on)
+        self._switches += 1
         look = self._look_again()
         if not request.on:
             await self._pulse.until(lambda: self._looks_done >= look)
+            if self._trouble:
+                raise Refusal("store_unavailable", self._trouble, "`neosianctl index rebuild` drops the vectors")
         return await trio.to_thread.run_sync(self.status)
 
     @operation("semantic.wait", Access.OPERATE)
@@ -110,12 +115,17 @@ class Semantic:
                 if await self._index.change(vectors.model):
                     await self._index.change(partial(vectors.use_model, name=""), forgetting=True)
             except Exception as error:
-                self._failed(error.exceptions[0] if isinstance(error, ExceptionGroup) else error)
+                cause = error.exceptions[0] if isinstance(error, ExceptionGroup) else error
+                if isinstance(cause, IndexLost):
+                    await self._index.settle()
+                    continue
+                self._failed(cause)
             self._looked(look)
             await (self._hurry.wait(RETRY_SECONDS) if self._trouble else self._bell.wait())
 
     async def _use(self, folder: str) -> None:
-        """Until the setting changes."""
+        """Until the setting changes or is made again, as the model's files may then be new."""
+        switches = self._switches
         self._check(folder)
         paths = [folder, embedding.own_folder(self._workspace.home), self._workspace.home.index]
         embedder, comparer = (
@@ -129,7 +139,7 @@ class Semantic:
             model = await embedder.ask(Prepare(), str)
             self._comparer, self._trouble = comparer, None
             try:
-                while self._chosen() == folder:
+                while (self._chosen(), self._switches) == (folder, switches):
                     look = self._looks_wanted
                     if not await self._embed_some(embedder, model):
                         self._looked(look)
@@ -178,7 +188,10 @@ class Semantic:
                 if (turn := turn_at(store, entry.name, entry.turn)) and not turn.redacted:
                     return turn_texts(turn)[0]
             elif (document := store.read(entry.name, entry.path)) and not document.redacted:
-                return document.content if entry.type == "document" else Message.parse(document).search_text()
+                if entry.type == "message":
+                    return Message.parse(document).search_text()
+                fields, body = frontmatter.of_note(document.content)
+                return f"{fields.get('description') or ''}\n{body}"
         return ""
 
     def _chosen(self) -> str | None:
@@ -200,6 +213,7 @@ class Semantic:
 
     def _look_again(self) -> int:
         self._looks_wanted += 1
+        self._trouble = None
         self._bell.ring_here()
         self._hurry.ring_here()
         return self._looks_wanted
@@ -210,7 +224,8 @@ class Semantic:
 
     def _failed(self, error: BaseException) -> None:
         log.error("embeddings failed", **fault(error))
-        again = f"the model failed ({error}); check its files, then run `neosianctl semantic on`"
+        what = "the model failed" if isinstance(error, WorkerFault) else "vectors cannot be written"
+        again = f"{what} ({error}); mend that, then run `neosianctl semantic on`"
         cause = f"{error.message}; {error.hint}" if isinstance(error, Refusal) else again
         self._trouble = f"search goes by words alone: {cause}"
 
