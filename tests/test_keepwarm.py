@@ -192,7 +192,7 @@ def test_it_is_off_until_turned_on_and_off_again_at_once(machine, daemon):
         waiting = pool.submit(daemon.call, "cache_wait", session="a")
         machine.ctl("cache", "off")
         assert waiting.result(5).do == "rest"
-    assert not list((machine.folder / ".claude/skills").iterdir())
+    assert not list(machine.folder.glob(".claude/skills/*"))
 
 
 def test_a_restart_keeps_the_timer_and_the_caps(machine, daemon, switched_on):

@@ -14,6 +14,7 @@ import psutil
 
 from tests.support import tools
 from tests.support.machine import until
+from tests.support.mcp import Stdio
 
 CONFIG = """\
 model = "mock-model"
@@ -59,6 +60,8 @@ class Codex:
 
     def ask(self, prompt):
         """Run `codex exec` to its end, and return the session's id."""
+        with Stdio(self.machine) as server:  # on a busy machine, Codex's first turn would not wait for a cold daemon
+            server.initialize()
         done = self.machine.run(self.executable, *EXEC, prompt, env=self.env)
         assert done.returncode == 0, done.stdout + done.stderr
         return json.loads(done.stdout.splitlines()[0])["thread_id"]
