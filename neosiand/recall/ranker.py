@@ -24,10 +24,10 @@ SPREADING = 40  # of the best candidates, whose neighbours are candidates too
 QUESTION_WORDS = 3  # from which a hit need not hold a word of the query itself
 NEIGHBOURS = {1: 0.5, 2: 0.25, -1: 0.25, -2: 0.25}  # what a turn passes on, by how far after it the other is
 MOST_GAINED = 0.6
-SESSION = 0.6
+SESSION = 0.5
 PERIOD = 1.0
 TOLD_LATER = timedelta(days=7)  # people speak of a day for a while after it
-LENGTH = 0.25
+LENGTH = 0.3
 NOTE = 1.5  # a note has no neighbours to gain from, and was written to be found
 MEANING = 3.0
 PRIORS_WITH_MEANING = 2.0  # scores then spread wider, and time and length keep up
