@@ -6,6 +6,7 @@ those vectors: a search has as much to read and compare, though its hits by mean
 
 from contextlib import closing
 from dataclasses import replace
+from functools import partial
 
 import apsw
 
@@ -32,9 +33,7 @@ def embeddings(bench):
         yield Figure("Embeddings: vectors that are copies", ours.size, _fill(ours), "entries")
         ours.verb("remember", "Puppies need a walk twice a day")
         ours.verb("index", "wait", "--semantic")
-        until(
-            lambda ours=ours: "Puppies" in str(ours.verb("search", "--type", "document", "dogs")[1]["hits"])
-        )  # so the model is answering
+        until(partial(_finds_by_meaning, ours))
     for name in REPEATED:
         for figure in ROWS[name](replace(bench, peers={})):
             yield replace(figure, work=f"{figure.work}, with embeddings")
@@ -53,3 +52,8 @@ def _fill(ours):
             copies = db.execute("SELECT count(*) FROM unembedded").get
             db.execute(COPY, (REAL,))
     return copies
+
+
+def _finds_by_meaning(ours):
+    """The note shares no word with the query, so the model is loaded and answering."""
+    return "Puppies" in str(ours.verb("search", "--type", "document", "dog exercise")[1]["hits"])
