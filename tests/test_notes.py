@@ -66,12 +66,44 @@ def test_any_text_has_facts(text):
 
 def test_remember_names_the_note_and_does_not_repeat_it(machine):
     first = machine.json("remember", "Never", "deploy on Fridays")
-    assert (first["path"], first["kind"]) == ("/project/notes/never-deploy-on-fridays", "constraint")
+    assert first["path"].startswith("/project/notes/constraint-") and first["kind"] == "constraint"
     assert machine.json("remember", "Never deploy on Fridays")["created"] is False
     assert machine.json("remember", "never deploy on Fridays!", "--kind", "principle")["path"] != first["path"]
     assert "hunter2x" not in machine.json("remember", "DB_PASSWORD=hunter2x", "--to", "/user")["path"]
     assert "principle" in machine.json("remember", "x", "--kind", "nope", code=1)["hint"]
     assert "2027-03-01" in machine.json("remember", "x", "--expires", "soon", code=1)["error"]
+
+
+def test_an_erased_remembered_note_leaves_no_word_and_blames_no_other(machine):
+    machine.ctl("remember", "The gate code is long", "--importance", "high")
+    path = machine.json("remember", "Moreau has a limp", "--importance", "high")["path"]
+    assert machine.json("search", "limp")["hits"][0]["snippet"] == "Moreau has a limp"
+    done = machine.ctl("memory", "redact", path)
+    assert "still stands" not in done.stdout + done.stderr
+    assert machine.files_holding("oreau") == [] and "oreau" not in machine.ctl("audit").stdout
+
+
+def test_supersession_does_not_drift_to_a_namesake(machine, daemon):
+    for path in ("/user/style", "/project/style", "/project/own"):
+        create(daemon, path, f"tabs in {path}")
+    create(daemon, "/project/style2", "---\ndescription: a: b\nsupersedes:\n  - style\n---\nspaces")
+    assert sorted(found(daemon, "tabs")) == ["/project/own", "/user/style"]
+    assert "names no note" in create(daemon, "/user/wide", "---\nsupersedes: /project/own\n---\nspaces").hint
+    machine.ctl("remember", "x", "--to", "/user", "--supersedes", "/project/own", code=1)
+    daemon.tool("memory", command="delete", path="/project/style")
+    assert sorted(found(daemon, "tabs")) == ["/project/own", "/user/style"]
+    create(daemon, "/project/style", "tabs again")
+    assert "/project/style" in found(daemon, "tabs")
+
+
+def test_retired_notes_are_neither_kept_as_the_original_nor_found_from_other_projects(machine, daemon):
+    for name in ("first", "copy"):
+        create(daemon, f"/project/{name}", "port 3128")
+    create(daemon, "/project/gone", "---\nexpires: 2020-01-01\n---\nport 1")
+    assert "importance" in create(daemon, "/project/new", "---\nsupersedes: first, gone\nimportance: 8\n---\nx").hint
+    assert daemon.call("memory.maintain", min_age_days=0).writes == []
+    hits = machine.json("search", "port", "--all-projects", cwd=machine.repository("cellar"))["hits"]
+    assert [hit["path"] for hit in hits] == ["copy"]
 
 
 def test_decay_orders_from_last_use_and_changes_nothing(daemon):
@@ -153,7 +185,10 @@ def test_the_identity_opens_every_context_unchanged_and_agents_only_propose(mach
     assert all(AdaptedSession(machine).start(source).startswith(block + "\n") for source in ("startup", "compact"))
     assert "- preference: Be brief\n+ preference: Use emoji" in machine.ctl("identity", "show").stdout
     machine.ctl("identity", "accept", "--version", "9", code=1)
+    machine.ctl("identity", "accept", code=1)
     assert "Use emoji" in machine.json("identity", "accept", "--version", "1")["text"]
+    assert "Pip" in machine.json("identity", "set", "--remove", "Use emoji", "--erase")["text"]
+    assert machine.files_holding("emoji") == []
     with pytest.raises(Refusal, match="bytes"):
         daemon.tool("propose_identity", principles=["x" * 2000])
 

@@ -255,5 +255,5 @@ def maintain(command: Command) -> None:
         say(f"\n{each['path']} may {'contradict' if each['kind'] == 'conflict' else 'repeat'} {each['other_path']}")
         say(f"> {each['statement']}\n> {each['other_statement']}")
     if result["nominations"]:
-        warn("\nThese notes are kept. Edit or delete one of a pair, or give the right one `supersedes: PATH`.")
+        say("\nThese pairs are kept. Edit or delete one of a pair, or give the right one `supersedes: PATH`.")
     return None

@@ -23,7 +23,7 @@ def do_remember(command: Command) -> None:
     command.option("--to", "MOUNT", "such as /user, for every project (default /project)")
     command.option("--kind", "KIND", "instead of the inferred one")
     command.option("--tier", "TIER", "working, episodic, semantic or archival")
-    command.option("--importance", "N", "from 0 to 1", type=float)
+    command.option("--importance", "N", "from 0 to 1, or low, medium, high or critical")
     command.option("--expires", "DATE", "such as 2027-03-01; after it the note leaves recall")
     command.option("--supersedes", "PATH", "a note that this replaces, which then leaves recall")
     command.mount_options()
@@ -66,11 +66,12 @@ def change(command: Command) -> None:
         command.option(f"--{key[:-1]}", "TEXT", "add one; may be repeated", action="append", dest=key)
     command.option("--remove", "TEXT", "remove the entry that reads so", action="append")
     command.flag("--clear", "start from nothing")
+    command.flag("--erase", "erase every earlier version and proposal from the disk")
     options = _parse(command)
     given = {key: getattr(options, key) for key in ("name", "role", *LISTS, "remove")}
-    if not options.clear and all(value is None for value in given.values()):
+    if not (options.clear or options.erase) and all(value is None for value in given.values()):
         command.error("name something to change")
-    _print(command, command.call("identity.set", mount=options.to, clear=options.clear, **given))
+    _print(command, command.call("identity.set", mount=options.to, clear=options.clear, erase=options.erase, **given))
 
 
 def decide(command: Command) -> None:
@@ -78,7 +79,7 @@ def decide(command: Command) -> None:
 
     example: neosianctl identity accept --version 1
     """
-    command.option("--version", "N", "refuse unless the proposal is the one that `show` printed", type=int)
+    command.option("--version", "N", "the one that `show` printed; needed to accept", type=int)
     options = _parse(command)
     _print(
         command,

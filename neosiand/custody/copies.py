@@ -12,6 +12,7 @@ from neosiand.core.workspace import Workspace
 from neosiand.index.catalog import Catalog, Entry
 from neosiand.index.writer import turn_texts
 from neosiand.model.documents import strings_in
+from neosiand.model.notes import without_bookkeeping
 from neosiand.privacy.scrub import scrub
 from neosiand.store.interface import readable, turn_at
 
@@ -42,6 +43,7 @@ class Passages:
         self.complete = True
 
     def add(self, text: str) -> None:
+        text = without_bookkeeping(text)
         self._keep(self.lines, MOST_LINES, (line for line in text.splitlines() if len(line.strip()) >= SHORTEST_LINE))
         self._keep(self.odd_words, MOST_ODD_WORDS, (match[0] for match in _ODD_WORD.finditer(text)))
 

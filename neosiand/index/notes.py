@@ -8,7 +8,7 @@ from typing import NamedTuple
 import apsw
 
 from neosiand.model.documents import Document
-from neosiand.model.notes import KINDS, Link, NoteFacts, handle, standing
+from neosiand.model.notes import KINDS, SUPERSEDED_BY, SUPERSEDES, Link, NoteFacts, handle, standing
 from neosiand.model.time import from_micros, to_micros
 
 TABLES = """
@@ -102,6 +102,17 @@ class NoteCatalog:
     def expired(self, scopes: Sequence[str], now: datetime) -> list[Key]:
         query = f"SELECT scope, path FROM notes WHERE expires <= ? AND +scope {_AMONG}"
         return list(self._db.execute(query, (to_micros(now), json.dumps(scopes))))
+
+    def retiring(self, now: datetime) -> list[str]:
+        """The scopes that may have an expired or superseded note."""
+        query = "SELECT scope FROM notes WHERE expires <= ? UNION SELECT scope FROM links WHERE relation IN (?, ?)"
+        return [scope for (scope,) in self._db.execute(query, (to_micros(now), SUPERSEDES, SUPERSEDED_BY))]
+
+    def left_after(self, key: Key, other: Key) -> bool:
+        """Whether a note was deleted or renamed from this path since the other note was last written."""
+        query = """SELECT 1 FROM comings WHERE (scope, path) = (?, ?) AND NOT created
+            AND at > (SELECT at FROM notes WHERE (scope, path) = (?, ?)) LIMIT 1"""
+        return bool(self._db.execute(query, (*key, *other)).get)
 
     def links_from(self, key: Key) -> list[Link]:
         query = "SELECT relation, target FROM links WHERE (scope, path) = (?, ?)"

@@ -22,6 +22,7 @@ from neosiand.memory.heat import Heat
 from neosiand.memory.listing import index_lines
 from neosiand.memory.places import Place, locate, missing
 from neosiand.model.documents import EDITOR, Document, kind_of
+from neosiand.model.notes import SUPERSEDED_BY, SUPERSEDES, facts_of
 from neosiand.privacy.scrub import scrub, secrets_note
 from neosiand.protocol import names
 from neosiand.protocol.errors import Refusal
@@ -94,9 +95,21 @@ class Memory:
         known = self._viewed.get(_key(caller, place))
         if request.command in ("create", "delete", "rename") or (known and old and known.version == old.version):
             self._note_view(caller, place, new, viewed=bool(known and known.viewed))
-        if new and (advice := conflicts.advice(self._workspace, view, old, new)):
-            answer.hint = "\n".join(filter(None, [answer.hint, advice]))
+        if new:
+            advice = *self._unheeded(view, new), conflicts.advice(self._workspace, view, old, new)
+            answer.hint = "\n".join(filter(None, [answer.hint, *advice])) or None
         return answer
+
+    def _unheeded(self, view: View, note: Document) -> list[str]:
+        """What of a note's frontmatter has no effect."""
+        facts = facts_of(note.content)
+        problems = [f"Not used: {problem}." for problem in facts.problems]
+        if links := [link for link in facts.links if link.relation in (SUPERSEDES, SUPERSEDED_BY)]:
+            with self._workspace.index.reading() as catalog:
+                graph = Graph(catalog, view)
+                lost = [link for link in links if not graph.resolve((note.scope, note.path), link)]
+            problems += [f"Not used: {link.relation} {label(link.target)} names no note in reach." for link in lost[:3]]
+        return problems
 
     def _view(self, caller: Caller, view: View, request: MemoryRequest) -> Answer:
         now = self._workspace.clock()

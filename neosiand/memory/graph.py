@@ -6,6 +6,7 @@ from datetime import datetime
 
 from msgspec import Struct
 
+from neosiand.core.caller import Mount
 from neosiand.core.projects import View
 from neosiand.index.catalog import Catalog
 from neosiand.index.notes import Key, Note
@@ -20,6 +21,17 @@ class Edge(Struct, frozen=True):
     target: str  # a mounted path, `<conversation>#<turn>`, or the link as written when it leads nowhere
     description: str | None = None  # of the far end
     missing: bool = False
+
+
+def may_retire(view: View, source: str, target: str) -> bool:
+    """Whether supersession may be declared from one scope to another: in `/user`, `/project` means every project."""
+    return source in (target, view.main.scope)
+
+
+def retired_elsewhere(catalog: Catalog, view: View, now: datetime) -> dict[Key, str]:
+    """What has left recall in the scopes that are not mounted, as each one's own sessions see it."""
+    others = (View((Mount("project", scope),)) for scope in catalog.notes.retiring(now) if scope not in view.scopes)
+    return {key: why.split()[0] for other in others for key, why in Graph(catalog, other).retired(now).items()}
 
 
 class Graph:
@@ -51,6 +63,9 @@ class Graph:
         mount = next((mount for mount in self._view.mounts if name.startswith(f"/{mount.name}/")), None)
         if mount:
             scopes, name = [mount.scope], name.removeprefix(f"/{mount.name}/")
+        # A link that retires must not drift to a namesake: in another mount, or made after its own note had gone.
+        if retiring := link.relation in (SUPERSEDES, SUPERSEDED_BY):
+            scopes = [scope for scope in scopes[:1] if may_retire(self._view, source[0], scope)]
         paths = (posixpath.normpath(posixpath.join(posixpath.dirname(source[1]), name)), name.strip("/"))
 
         def nearest(keys: list[Key]) -> Key | None:
@@ -59,9 +74,10 @@ class Graph:
             return min(named, key=lambda key: (scopes.index(key[0]), key[1] != paths[0]), default=None)
 
         live = {note.key: note for note in self._notes.called(name, scopes) if note.key != source}
-        if key := nearest(list(live)):
+        key = nearest(list(live))
+        if key and not (retiring and self._notes.left_after(key, source)):
             return live[key]
-        key = nearest(self._notes.departed(name, scopes))
+        key = key or nearest(self._notes.departed(name, scopes))
         for _ in range(MOST_RENAMES):
             if not (key := key and self._notes.renamed(key, forward=True)) or key[0] not in self._view.scopes:
                 return None

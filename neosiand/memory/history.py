@@ -10,6 +10,7 @@ from neosiand.core.caller import Caller
 from neosiand.core.operations import Access, Answer, Request, as_json, operation
 from neosiand.core.workspace import Workspace
 from neosiand.memory.conflicts import Nomination, survey
+from neosiand.memory.graph import Graph
 from neosiand.memory.places import Place, missing, with_history
 from neosiand.model.documents import Document, Version, kind_of
 from neosiand.model.time import from_micros
@@ -126,8 +127,11 @@ class History:
         """Delete blank notes and exact duplicates that have been left alone for long enough, and nominate."""
         store, view = self._workspace.store, self._workspace.projects.view(caller)
         cutoff, found = self._workspace.clock() - timedelta(days=request.min_age_days), []
+        with self._workspace.index.reading() as catalog:
+            retired = Graph(catalog, view).retired(self._workspace.clock())
         for mount in {mount.scope: mount for mount in reversed(view.mounts) if mount.access == "rw"}.values():
             paths = (path for path in store.paths(mount.scope) if kind_of(mount.scope, path) == "note")
+            paths = (path for path in paths if (mount.scope, path) not in retired)  # one is no copy of a live note
             notes = (note for path in paths if (note := readable(store, mount.scope, path)) and not note.redacted)
             first: dict[str, Document] = {}
             for note in sorted(notes, key=lambda note: (note.created_at, note.path)):

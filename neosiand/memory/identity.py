@@ -21,6 +21,7 @@ from neosiand.store.interface import Store, Transaction, readable
 
 IDENTITY, PROPOSAL = "identity", "identity-proposal"
 LONGEST = 2000  # UTF-8 bytes for a mount, so that it always fits a session's start whole
+HOW = "`neosianctl identity show` prints each proposal, and the command that accepts it"
 LISTS = {"principles": "Principle", "constraints": "Constraint", "preferences": "Preference"}
 
 
@@ -77,12 +78,13 @@ class Amendment(Request, omit_defaults=True):
 
 class SetRequest(Amendment):
     clear: bool = False
+    erase: bool = False  # every earlier version, and all proposals
 
 
 class DecideRequest(Request):
     decision: Literal["accept", "reject"]
     mount: str | None = None
-    version: int | None = None  # of the proposal that the user has read
+    version: int | None = None  # of the proposal that the user has read, which an agent may since have changed
 
 
 class MountIdentity(Struct):
@@ -120,7 +122,10 @@ class Identities:
         scope = self._scope(caller, request.mount)
         with self._workspace.store.transaction() as transaction:
             old = None if request.clear else _read(transaction, scope, IDENTITY)
-            _write(transaction, scope, IDENTITY, request.applied_to(old or Identity()), caller.actor)
+            new = request.applied_to(old or Identity())
+            for path in (IDENTITY, PROPOSAL) if request.erase else ():
+                transaction.redact(companion(scope), path, caller.actor)
+            _write(transaction, scope, IDENTITY, new, caller.actor)
             transaction.delete(companion(scope), PROPOSAL, caller.actor)  # it was a change to what is now gone
         return self.show(caller, request)
 
@@ -142,9 +147,9 @@ class Identities:
         with self._workspace.store.transaction() as transaction:
             document, proposal = transaction.read(companion(scope), PROPOSAL), _read(transaction, scope, PROPOSAL)
             if document is None or proposal is None or request.version not in (None, document.version):
-                raise Refusal(
-                    "not_found", "that proposal is not waiting", "`neosianctl identity show` has those that are"
-                )
+                raise Refusal("not_found", "that proposal is not waiting", HOW)
+            if request.decision == "accept" and request.version is None:
+                raise Refusal("value_error", "name the version that you have read", HOW)
             if request.decision == "accept":
                 _write(transaction, scope, IDENTITY, proposal, caller.actor)
             transaction.delete(companion(scope), PROPOSAL, caller.actor)

@@ -47,6 +47,8 @@ def _mount_lines(catalog: Catalog, mount: Mount, notes: list[Note], room: Budget
     title, folders = f"## /{mount.name}" + (f" ({about})" if about else ""), catalog.folders(mount.scope)
     if not (total := sum(count for _, count in folders)):
         return [title, "(empty)"]
+    if not notes:
+        return [title, "(no current note)"]
     described = [quote_line(f"/{mount.name}/{note.path}: {note.description}", 700) for note in notes]
     if len(notes) == total and room.cost([title, *described]) <= room.limit:
         return [title, *sorted(described)]

@@ -1,7 +1,7 @@
 """`remember`, `memory heat` and `memory links`."""
 
 import hashlib
-import re
+import itertools
 from datetime import datetime
 from typing import Annotated
 
@@ -12,7 +12,7 @@ from neosiand.core.caller import Caller
 from neosiand.core.operations import Access, Request, operation
 from neosiand.core.workspace import Workspace
 from neosiand.memory.commands import Memory, MemoryRequest
-from neosiand.memory.graph import Edge, Graph
+from neosiand.memory.graph import Edge, Graph, may_retire
 from neosiand.memory.heat import Heat
 from neosiand.memory.places import Place, locate, missing, within
 from neosiand.model.notes import KINDS, TIERS, facts_of, infer_kind, strength
@@ -20,15 +20,13 @@ from neosiand.privacy.scrub import scrub
 from neosiand.protocol.errors import Refusal
 from neosiand.store.interface import readable
 
-WORDS_IN_A_NAME = 6
-
 
 class RememberRequest(Request):
     text: Annotated[str, Meta(max_length=16_000)]
     to: str | None = None
     kind: str | None = None
     tier: str | None = None
-    importance: Annotated[float, Meta(ge=0, le=1)] | None = None
+    importance: float | str | None = None
     expires: str | None = None
     supersedes: str | None = None
 
@@ -93,29 +91,32 @@ class Notes:
         if problems := facts_of(content).problems:
             raise Refusal("value_error", problems[0].replace("its", "the", 1))
         mount = locate(view, request.to).mount if request.to else view.main
-        name = "-".join(re.findall("[a-z0-9]{1,20}", scrub(text).lower())[:WORDS_IN_A_NAME]) or "note"
-        for path in (f"notes/{name}", f"notes/{name}-{hashlib.sha256(scrub(content).encode()).hexdigest()[:6]}"):
+        if old and not may_retire(view, mount.scope, old.mount.scope):
+            raise Refusal(
+                "value_error", f"a note in /{mount.name} cannot supersede {old}", "write it to the same mount"
+            )
+        for attempt in itertools.count():
+            # Erasure keeps paths, so the name has none of the words.
+            path = f"notes/{fields['kind']}-{hashlib.sha256(f'{attempt}{scrub(content)}'.encode()).hexdigest()[:4]}"
             place, there = Place(mount, path), readable(store, mount.scope, path)
             if there and there.content == scrub(content):
                 return Remembered(str(place), str(fields["kind"]), False)
             if there is None:
                 break
-        answer = self._memory.memory(
-            caller, MemoryRequest("create", str(place), content=content, expected_version=there.version if there else 0)
-        )
+        answer = self._memory.memory(caller, MemoryRequest("create", str(place), content=content, expected_version=0))
         return Remembered(str(place), str(fields["kind"]), True, answer.hint)
 
     @operation("memory.heat", Access.READ)
     def heat(self, caller: Caller, request: HeatRequest) -> HeatReport:
-        now, rows = self._workspace.clock(), []
-        for place in within(self._workspace.projects.view(caller), request.path):
+        now, view, rows = self._workspace.clock(), self._workspace.projects.view(caller), []
+        for place in within(view, request.path):
             readers, last = self._heat.readers(place.mount.scope, now), self._heat.last_reads(place.mount.scope, -1)
             with self._workspace.index.reading() as catalog:
                 notes = [note for note in catalog.notes.all(place.mount.scope) if note.path.startswith(place.path)]
+                retired = Graph(catalog, view).retired(now)
             for note in notes:
-                weight = strength(
-                    note.kind, note.importance, max(note.updated_at, last.get(note.path, note.updated_at)), now
-                )
+                used = max(note.updated_at, last.get(note.path, note.updated_at))
+                weight = 0.0 if note.key in retired else strength(note.kind, note.importance, used, now)
                 counts = readers.get(note.path, (0, 0, 0))
                 rows.append(
                     Warmth(

@@ -9,6 +9,7 @@ LONGEST_HEADER = 64_000
 DEEPEST = 32
 _FENCED = re.compile(r"\ufeff?---[ \t]*\r?\n((?:[^\n]*\n)*?)---[ \t]*(?:\r?\n|\r?\Z)")
 _LEADING = re.compile(r"\A[\ufeff\s]*(?:<!--[^\n]*-->\s*)?")  # a copy of native memory opens with a comment
+_BEFORE_A_KEY = re.compile(r"^(?=[\w-]+[ \t]*:)", re.MULTILINE)
 _LINE = re.compile(r"^([\w-]+)[ \t]*:[ \t]*([^\r\n]*)", re.MULTILINE)
 
 
@@ -47,14 +48,19 @@ def load(header: str) -> dict[str, Any]:
 
 def of_note(text: str) -> tuple[dict[str, Any], str]:
     """A note's own frontmatter, with keys in lower case, and its body. People rarely quote a value that has a colon
-    in it, so a header that is not YAML is read as `key: value` lines."""
+    in it, so a header that is not YAML is read key by key."""
     header, body = split(text := _LEADING.sub("", text, 1))
     if header is None:
         return {}, text
     try:
         fields = load(header)
     except ValueError:
-        fields = dict(_LINE.findall(header))
+        fields = {}
+        for entry in _BEFORE_A_KEY.split(header):
+            try:
+                fields |= load(entry)
+            except ValueError:
+                fields |= dict(_LINE.findall(entry))
     return {key.lower(): value for key, value in fields.items()}, body
 
 

@@ -53,6 +53,7 @@ _CODE = re.compile(r"^```.*?(?:^```|\Z)|`[^`\n]*`", re.DOTALL | re.MULTILINE)
 _LINK = re.compile(
     r"(?:\b([a-z][\w-]{0,39}):: *|^ *[-*] +([a-z_]{1,40}) +)?\[\[(?! )([^\[\]\n]{1,512})\]\]", re.M | re.I
 )
+_BOOKKEEPING = re.compile(r"^(?:kind|tier|importance|expires|expires_at): *[\w.:'+-]{1,27}\r?\n", re.M | re.I)
 _RELATIONS = (SUPERSEDES, SUPERSEDED_BY, "related", "depends_on", "contradicts", "part_of")
 
 
@@ -90,6 +91,12 @@ def facts_of(content: str) -> NoteFacts:
     )
 
 
+def without_bookkeeping(content: str) -> str:
+    """Without the fences and the lines of frontmatter that many notes have alike."""
+    header, body = frontmatter.split(content)
+    return _BOOKKEEPING.sub("", header or "") + body
+
+
 def infer_kind(text: str) -> str:
     return next((kind for kind, cue in _CUES.items() if cue.search(text)), "fact")
 
@@ -122,7 +129,7 @@ def _links(fields: dict[str, Any], body: str) -> Iterator[Link]:
     typed = fields["links"] if isinstance(fields.get("links"), dict) else {}
     for relation, value in ({key: fields.get(key) for key in _RELATIONS} | typed).items():
         for text in strings_in(value):
-            for target in re.findall(r"\[\[([^\[\]]+)\]\]", text) or [text]:
+            for target in re.findall(r"\[\[([^\[\]]+)\]\]", text) or text.split(","):
                 yield Link(_word(relation)[:40], _target(target))
     for match in _LINK.finditer(_CODE.sub("", body) if "[[" in body else ""):
         yield Link(_word(match[1] or match[2] or "links_to"), _target(match[3]))

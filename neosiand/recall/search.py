@@ -19,8 +19,9 @@ from neosiand.index.snippets import literal_bonus, snippet
 from neosiand.index.terms import query_terms
 from neosiand.index.writer import turn_texts
 from neosiand.mailbox.inbox import show
-from neosiand.memory.graph import Edge, Graph
+from neosiand.memory.graph import Edge, Graph, retired_elsewhere
 from neosiand.model.messages import Message
+from neosiand.model.notes import without_bookkeeping
 from neosiand.model.time import age, from_micros
 from neosiand.privacy.scrub import scrub
 from neosiand.protocol.errors import Refusal
@@ -132,7 +133,7 @@ class Search:
         exact = request.exact or not query_terms(query)  # punctuation alone has no words to rank
         with self._workspace.index.reading() as catalog:
             graph = Graph(catalog, view)
-            retired = graph.retired(now)
+            retired = graph.retired(now) | (retired_elsewhere(catalog, view, now) if request.all_projects else {})
             groups, allowed = narrow(catalog, view, caller.directory, request, request.conversations, now)
             if exact:
                 matches = self._exact(filter(allowed, catalog.containing(query.lower().split(), groups)), query)
@@ -181,7 +182,8 @@ class Search:
                     return _Found(entry, scrub("\n".join(turn_texts(turn))))
             elif (document := store.read(entry.name, entry.path)) and not document.redacted:
                 if entry.type == "document":
-                    return _Found(entry, scrub(f"{document.content}\n{entry.path}" if exact else document.content))
+                    text = f"{document.content}\n{entry.path}" if exact else without_bookkeeping(document.content)
+                    return _Found(entry, scrub(text))
                 message = Message.parse(document)
                 return _Found(entry, scrub(message.search_text()), message)
         return None
