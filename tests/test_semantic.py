@@ -1,7 +1,7 @@
 """Search by meaning, with the real model."""
 
 import shutil
-from contextlib import closing
+from contextlib import closing, suppress
 from pathlib import Path
 
 import apsw
@@ -59,7 +59,11 @@ def on_disk(machine, data):
 
 
 def workers(process):
-    return [child for child in process.children() if "neosiand.semantic.worker" in child.cmdline()]
+    found = []
+    for child in process.children():
+        with suppress(psutil.NoSuchProcess):  # it may be leaving just now
+            found += [child] * ("neosiand.semantic.worker" in child.cmdline())
+    return found
 
 
 def test_nothing_is_fetched_or_loaded_unasked(machine):
