@@ -5,6 +5,7 @@ from hypothesis import HealthCheck, settings
 
 from tests.support.daemon import InnerDaemon
 from tests.support.machine import Machine
+from tests.support.mock_model import MockModel
 
 settings.register_profile(
     "quick", derandomize=True, deadline=None, database=None, max_examples=60, suppress_health_check=list(HealthCheck)
@@ -26,6 +27,12 @@ def _scratch_environment(tmp_path, monkeypatch):
     monkeypatch.setenv("HOME", str(tmp_path))
     for name in [name for name in os.environ if name.startswith(("NEOSIAN", "CLAUDE", "XDG_", "GIT_"))]:
         monkeypatch.delenv(name)
+
+
+@pytest.fixture
+def model():
+    with MockModel() as mock:
+        yield mock
 
 
 @pytest.fixture

@@ -6,13 +6,7 @@ import pytest
 
 from tests.support.claude import Claude
 from tests.support.machine import until
-from tests.support.mock_model import Call, MockModel, strings
-
-
-@pytest.fixture
-def model():
-    with MockModel() as mock:
-        yield mock
+from tests.support.mock_model import Call, strings
 
 
 @pytest.fixture

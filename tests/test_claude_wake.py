@@ -12,13 +12,7 @@ from neosiand.live.wakers import claude_code
 from tests.support.adapter import AdaptedSession
 from tests.support.claude import Claude
 from tests.support.machine import until
-from tests.support.mock_model import Call, MockModel
-
-
-@pytest.fixture
-def model():
-    with MockModel() as mock:
-        yield mock
+from tests.support.mock_model import Call
 
 
 @pytest.fixture

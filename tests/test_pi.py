@@ -8,17 +8,11 @@ import pytest
 
 from neosiand.protocol import launch
 from tests.support.machine import BIN, until
-from tests.support.mock_model import Call, MockModel
+from tests.support.mock_model import Call
 from tests.support.pi import Pi
 
 SETUP = ("setup", "--client", "pi", "--write", "--no-service")
 WAIT_FOR_GO = Call("bash", {"command": "touch waiting; until [ -e go ]; do sleep 0.02; done"})
-
-
-@pytest.fixture
-def model():
-    with MockModel() as mock:
-        yield mock
 
 
 @pytest.fixture

@@ -61,24 +61,9 @@ def survey(home: Home, agent: str, path: str, label: str) -> dict[str, object]:
         interpreter, *arguments = map(str, json.JSONDecoder().raw_decode(text.partition(COMMAND)[2])[0])
     except (OSError, ValueError, TypeError) as error:
         return {"problem": f"{path} cannot be read ({error}); {repair}"}
-    root, resolves = hook_table.option(arguments, "--home"), os.access(interpreter, os.X_OK)
-    if not resolves:
-        problem = f"{label}'s adapter runs {interpreter}, which is gone; {repair}"
-    elif root != home.path:
-        problem = f"{label} records into another home, {root}; to change that, {repair}"
-    elif text != _source(adapter_command(home, agent), agent):
-        problem = f"{label}'s adapter is edited, or of another version or installation; {repair}"
-    else:
-        problem = None
-    return {
-        "hooks_present": True,
-        "level": "user",
-        "hook_files": [path],
-        "interpreter": interpreter,
-        "interpreter_resolves": resolves,
-        "root": root,
-        "problem": problem,
-    }
+    current = text == _source(adapter_command(home, agent), agent)
+    outdated = None if current else f"{label}'s adapter is edited, or of another version or installation"
+    return hook_table.recorder_row(label, repair, home.path, path, [interpreter, *arguments], "adapter runs", outdated)
 
 
 def _source(command: list[str], agent: str) -> str:

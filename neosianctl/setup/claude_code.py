@@ -88,13 +88,7 @@ def removals(directory: str, project: str | None = None) -> dict[str, Removal]:
 def survey(home: Home, directory: str, project: str | None = None) -> dict[str, object]:
     """The keys of the status row that differ from those of a client that is not connected."""
     row, path = _survey_hooks(home, _settings_file(directory, project)), _servers_file(directory, project)
-    try:
-        relays = server_table.our_commands(path)
-    except (OSError, ValueError) as error:
-        return row | {"problem": row.get("problem") or f"{path} needs repair: {error}"}
-    if row.get("hooks_present") and not row["problem"] and relay_command(home, "claude-code") not in relays:
-        row["problem"] = f"{LABEL}'s MCP server is missing, or of another home or installation; {REPAIR}"
-    return row | {"mcp_registered": bool(relays)}
+    return server_table.survey(row, LABEL, REPAIR, path, relay_command(home, "claude-code"))
 
 
 def _settings_file(directory: str, project: str | None) -> str:

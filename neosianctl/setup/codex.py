@@ -76,12 +76,15 @@ def survey(home: Home, directory: str, project: str | None = None) -> dict[str, 
             server = toml_table.member(config, *SERVER) if server_table.NAME.encode() in config else {}
     except (OSError, ValueError) as error:
         return {"problem": f"{path} needs repair: {error}"}
-    if row.get("hooks_present") and not row["problem"]:
-        if not wanted.items() <= server.items():
-            row["problem"] = f"{LABEL}'s MCP server is missing, or of another home or installation; {REPAIR}"
-        elif not _were_reviewed(table, shell_line(home), reviews, project):
-            row["problem"] = TRUST
-    return row | {"mcp_registered": hook_table.is_ours(hook_table.words_of(server))}
+    registered, current = hook_table.is_ours(hook_table.words_of(server)), wanted.items() <= server.items()
+    row = server_table.with_server(row, LABEL, REPAIR, registered=registered, current=current)
+    if (
+        row.get("hooks_present")
+        and not row["problem"]
+        and not _were_reviewed(table, shell_line(home), reviews, project)
+    ):
+        row["problem"] = TRUST
+    return row
 
 
 def shell_line(home: Home) -> str:

@@ -85,9 +85,8 @@ def survey(home: Home, directory: str, project: str | None = None) -> dict[str, 
         relays = server_table.our_commands(path := f"{folder}/mcp.json")
     except (OSError, ValueError) as error:
         return row | {"problem": f"{path} needs repair: {error}"}
-    if row.get("hooks_present") and not row["problem"] and relay_command(home, "cursor") not in relays:
-        row["problem"] = f"{LABEL}'s MCP server is missing, or of another home or installation; {REPAIR}"
-    return row | {"mcp_registered": bool(relays)}
+    current = relay_command(home, "cursor") in relays
+    return server_table.with_server(row, LABEL, REPAIR, registered=bool(relays), current=current)
 
 
 def _folder(directory: str, project: str | None) -> str:

@@ -44,15 +44,20 @@ def survey(
     ours = next(filter(is_ours, found), None)
     if ours is None:
         return {"problem": f"{label} records through neosian; {repair}"} if found else {}
+    outdated = f"{label}'s hooks are incomplete, doubled or of another installation" if table != wanted else None
+    return recorder_row(label, repair, home, path, ours, "hooks run", outdated)
+
+
+def recorder_row(
+    label: str, repair: str, home: str, path: str, ours: list[str], runs: str, outdated: str | None
+) -> dict[str, object]:
+    """For a client that records through the command line `ours`, be that in its hooks or in an adapter."""
     root, resolves = option(ours, "--home"), os.access(ours[0], os.X_OK)
+    problem = outdated and f"{outdated}; {repair}"
     if not resolves:
-        problem = f"{label}'s hooks run {ours[0]}, which is gone; {repair}"
+        problem = f"{label}'s {runs} {ours[0]}, which is gone; {repair}"
     elif root != home:
         problem = f"{label} records into another home, {root}; to change that, {repair}"
-    elif table != wanted:
-        problem = f"{label}'s hooks are incomplete, doubled or of another installation; {repair}"
-    else:
-        problem = None
     return {
         "hooks_present": True,
         "level": "user",

@@ -67,9 +67,8 @@ def survey(home: Home, directory: str, project: str | None = None) -> dict[str, 
         relays = server_table.our_commands(path := servers)
     except (OSError, ValueError) as error:
         return row | {"problem": f"{path} needs repair: {error}"}
-    if row.get("hooks_present") and not row["problem"] and not any(line in relays for line in _relays(home, project)):
-        row["problem"] = f"{LABEL}'s MCP server is missing, or of another home or installation; {REPAIR}"
-    return row | {"mcp_registered": bool(relays)}
+    current = any(line in relays for line in _relays(home, project))
+    return server_table.with_server(row, LABEL, REPAIR, registered=bool(relays), current=current)
 
 
 def _hooks_edit(home: Home, directory: str, project: str | None) -> Edit:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 import os
 
-from neosianctl.setup import adapter_file, hook_table, jsonc
+from neosianctl.setup import adapter_file, hook_table, jsonc, server_table
 from neosianctl.setup.commands import relay_command
 from neosianctl.setup.edits import Edit, Removal, read
 from neosianctl.setup.server_table import NAME
@@ -73,9 +73,8 @@ def survey(home: Home, directory: str, project: str | None = None) -> dict[str, 
         command = _command(_servers(jsonc.loads(read(path) or b"")))
     except (OSError, ValueError) as error:
         return row | {"problem": row.get("problem") or f"{path} needs repair: {error}"}
-    if row.get("hooks_present") and not row["problem"] and command != relay_command(home, AGENT):
-        row["problem"] = f"{LABEL}'s MCP server is missing, or of another home or installation; {REPAIR}"
-    return row | {"mcp_registered": hook_table.is_ours(command)}
+    current = command == relay_command(home, AGENT)
+    return server_table.with_server(row, LABEL, REPAIR, registered=hook_table.is_ours(command), current=current)
 
 
 def _plugin(directory: str, project: str | None) -> str:

@@ -44,10 +44,4 @@ def _folder(directory: str, project: str | None) -> str:
 def survey(home: Home, directory: str, project: str | None = None) -> dict[str, object]:
     directory = _folder(directory, project)
     row, path = adapter_file.survey(home, "pi", f"{directory}/{EXTENSION}", LABEL), f"{directory}/mcp.json"
-    try:
-        relays = server_table.our_commands(path)
-    except (OSError, ValueError) as error:
-        return row | {"problem": row.get("problem") or f"{path} needs repair: {error}"}
-    if row.get("hooks_present") and not row["problem"] and relay_command(home, "pi") not in relays:
-        row["problem"] = f"{LABEL}'s MCP server is missing, or of another home or installation; {REPAIR}"
-    return row | {"mcp_registered": bool(relays)}
+    return server_table.survey(row, LABEL, REPAIR, path, relay_command(home, "pi"))

@@ -41,6 +41,24 @@ def removal(path: str) -> Removal:
     return Removal(path, change)
 
 
+def survey(row: dict[str, object], label: str, repair: str, path: str, relay: list[str]) -> dict[str, object]:
+    """A client's status row, with what its file of servers decides."""
+    try:
+        relays = our_commands(path)
+    except (OSError, ValueError) as error:
+        return row | {"problem": row.get("problem") or f"{path} needs repair: {error}"}
+    return with_server(row, label, repair, registered=bool(relays), current=relay in relays)
+
+
+def with_server(
+    row: dict[str, object], label: str, repair: str, *, registered: bool, current: bool
+) -> dict[str, object]:
+    """A server that is not `current` is the problem of a client whose hooks have none."""
+    if row.get("hooks_present") and not row["problem"] and not current:
+        row = row | {"problem": f"{label}'s MCP server is missing, or of another home or installation; {repair}"}
+    return row | {"mcp_registered": registered}
+
+
 def our_commands(path: str) -> list[list[str]]:
     """The command lines of our relays in the file. It may hold megabytes, so only the entries are parsed."""
     data, name, found = read(path) or b"", f'"{NAME}"'.encode(), []

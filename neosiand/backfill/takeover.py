@@ -11,7 +11,7 @@ import trio
 from msgspec import Struct
 
 from neosiand.backfill.readers import READERS
-from neosiand.backfill.readers.base import Place, rows_of
+from neosiand.backfill.readers.base import Place, Row, rows_of
 from neosiand.backfill.worker import through_the_gate
 from neosiand.capture.dialects.base import arguments_of, result_text, text
 from neosiand.capture.events import Event, Prompt, Said, Stopped, ToolUse
@@ -58,12 +58,13 @@ class Takeover:
                 at, digest = datetime.fromtimestamp(os.path.getmtime(file), UTC), hashlib.sha256(disk.read(file) or b"")
             except OSError:
                 return False
-            origin, events = self._origin(caller, request, session, at), list(_events(file, at))
+            origin, rows = self._origin(caller, request, session, at), list(rows_of(file))
+            events = list(_events([row for row in rows if row], at))
             excluded = gate.is_excluded(self._workspace.home.settings, origin.caller.directory, {})
             with intake.transaction():
                 if intake.is_new(digest.hexdigest()) and not excluded:  # a crash may fall before the file is removed
                     intake.add_past(conversation_id(session), origin, [through_the_gate(event) for event in events])
-            if excluded or all(row and row.get("kind") in KINDS for row in rows_of(file)):
+            if excluded or all(row and row.get("kind") in KINDS for row in rows):
                 disk.remove(file)
                 return True
         return False
@@ -84,9 +85,8 @@ class Takeover:
         )
 
 
-def _events(file: str, last: datetime) -> Iterator[Event]:
+def _events(rows: list[Row], last: datetime) -> Iterator[Event]:
     """The rows have no times, so they are counted back from the file's."""
-    rows = list(filter(None, rows_of(file)))
     for number, row in enumerate(rows):
         at = last - timedelta(microseconds=len(rows) - number)
         match row.get("kind"):

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import apsw
 
 from neosiand.model.documents import Document
-from neosiand.model.notes import KINDS, SUPERSEDED_BY, SUPERSEDES, Link, NoteFacts, handle, standing
+from neosiand.model.notes import KINDS, RETIRING, Link, NoteFacts, handle, standing
 from neosiand.model.time import from_micros, to_micros
 
 TABLES = """
@@ -106,7 +106,7 @@ class NoteCatalog:
     def retiring(self, now: datetime) -> list[str]:
         """The scopes that may have an expired or superseded note."""
         query = "SELECT scope FROM notes WHERE expires <= ? UNION SELECT scope FROM links WHERE relation IN (?, ?)"
-        return [scope for (scope,) in self._db.execute(query, (to_micros(now), SUPERSEDES, SUPERSEDED_BY))]
+        return [scope for (scope,) in self._db.execute(query, (to_micros(now), *RETIRING))]
 
     def left_after(self, key: Key, other: Key) -> bool:
         """Whether a note was deleted or renamed from this path since the other note was last written."""

@@ -22,7 +22,7 @@ from neosiand.memory.heat import Heat
 from neosiand.memory.listing import index_lines
 from neosiand.memory.places import Place, locate, missing
 from neosiand.model.documents import EDITOR, Document, kind_of
-from neosiand.model.notes import SUPERSEDED_BY, SUPERSEDES, facts_of
+from neosiand.model.notes import RETIRING, facts_of
 from neosiand.privacy.scrub import scrub, secrets_note
 from neosiand.protocol import names
 from neosiand.protocol.errors import Refusal
@@ -104,7 +104,7 @@ class Memory:
         """What of a note's frontmatter has no effect."""
         facts = facts_of(note.content)
         problems = [f"Not used: {problem}." for problem in facts.problems]
-        if links := [link for link in facts.links if link.relation in (SUPERSEDES, SUPERSEDED_BY)]:
+        if links := [link for link in facts.links if link.relation in RETIRING]:
             with self._workspace.index.reading() as catalog:
                 graph = Graph(catalog, view)
                 lost = [link for link in links if not graph.resolve((note.scope, note.path), link)]

@@ -20,7 +20,7 @@ from neosiand.memory.comparing import MOST_DIFFERENCES, Verdict, compare
 from neosiand.memory.graph import Graph
 from neosiand.memory.statements import LONGEST_STATEMENT, Statement, keywords, sentences, statement
 from neosiand.model.documents import Document, kind_of
-from neosiand.model.notes import SUPERSEDED_BY, SUPERSEDES, facts_of
+from neosiand.model.notes import RETIRING, SUPERSEDES, facts_of
 from neosiand.privacy.scrub import scrub
 from neosiand.runtime.faults import fault
 from neosiand.store.interface import readable
@@ -71,10 +71,9 @@ def advice(workspace: Workspace, view: View, old: Document | None, new: Document
 
 
 def survey(workspace: Workspace, view: View, without: set[Key]) -> list[Nomination]:
-    """Every nomination among the live notes of the mounts, conflicts first. `path` is the later note."""
+    """Every nomination among the mounts' notes but those `without`, conflicts first. `path` is the later note."""
     with workspace.index.reading() as catalog:
-        retired = without | set(Graph(catalog, view).retired(workspace.clock()))
-        notes = [note for scope in view.scopes for note in catalog.notes.all(scope) if note.key not in retired]
+        notes = [note for scope in view.scopes for note in catalog.notes.all(scope) if note.key not in without]
     stated = [
         (view.reference(*note.key) or "", statement(*sentence, note.path))
         for note in sorted(notes, key=lambda note: (note.at, note.path))
@@ -177,7 +176,7 @@ def _retired(catalog: Catalog, view: View, new: Document, now: datetime) -> set[
     graph, key, facts = Graph(catalog, view), (new.scope, new.path), facts_of(new.content)
     retired = set(graph.retired(now))
     for link in facts.links:
-        if link.relation in (SUPERSEDES, SUPERSEDED_BY) and (other := graph.resolve(key, link)):
+        if link.relation in RETIRING and (other := graph.resolve(key, link)):
             retired.add(other.key if link.relation == SUPERSEDES else key)
     return retired | ({key} if facts.expires_at and facts.expires_at <= now else set())
 

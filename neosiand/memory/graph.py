@@ -10,7 +10,7 @@ from neosiand.core.caller import Mount
 from neosiand.core.projects import View
 from neosiand.index.catalog import Catalog
 from neosiand.index.notes import Key, Note
-from neosiand.model.notes import SUPERSEDED_BY, SUPERSEDES, Link, handle
+from neosiand.model.notes import RETIRING, SUPERSEDED_BY, SUPERSEDES, Link, handle
 
 MOST_RENAMES = 20
 
@@ -64,7 +64,7 @@ class Graph:
         if mount:
             scopes, name = [mount.scope], name.removeprefix(f"/{mount.name}/")
         # A link that retires must not drift to a namesake: in another mount, or made after its own note had gone.
-        if retiring := link.relation in (SUPERSEDES, SUPERSEDED_BY):
+        if retiring := link.relation in RETIRING:
             scopes = [scope for scope in scopes[:1] if may_retire(self._view, source[0], scope)]
         paths = (posixpath.normpath(posixpath.join(posixpath.dirname(source[1]), name)), name.strip("/"))
 

@@ -139,7 +139,7 @@ class History:
                 if kept is not note and note.updated_at <= cutoff:
                     why = f"same as {Place(mount, kept.path)}" if kept else "blank"
                     found.append((Written("delete", str(Place(mount, note.path)), note.version + 1, why), note, kept))
-        nominations = survey(self._workspace, view, without={(note.scope, note.path) for _, note, _ in found})
+        nominations = survey(self._workspace, view, without={*retired, *((n.scope, n.path) for _, n, _ in found)})
         writes = []
         if found and not request.dry_run:
             with store.transaction() as transaction:

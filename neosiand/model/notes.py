@@ -14,6 +14,7 @@ from neosiand.protocol.text import one_line
 
 MOST_LINKS = 128
 SUPERSEDES, SUPERSEDED_BY = "supersedes", "superseded_by"
+RETIRING = SUPERSEDES, SUPERSEDED_BY
 
 
 class KindOfNote(NamedTuple):
@@ -54,7 +55,7 @@ _LINK = re.compile(
     r"(?:\b([a-z][\w-]{0,39}):: *|^ *[-*] +([a-z_]{1,40}) +)?\[\[(?! )([^\[\]\n]{1,512})\]\]", re.M | re.I
 )
 _BOOKKEEPING = re.compile(r"^(?:kind|tier|importance|expires|expires_at): *[\w.:'+-]{1,27}\r?\n", re.M | re.I)
-_RELATIONS = (SUPERSEDES, SUPERSEDED_BY, "related", "depends_on", "contradicts", "part_of")
+_RELATIONS = (*RETIRING, "related", "depends_on", "contradicts", "part_of")
 
 
 class Link(NamedTuple):
