@@ -6,6 +6,8 @@ import subprocess
 import threading
 from contextlib import contextmanager
 
+from neosiand.index.service import Index
+from neosiand.runtime import database
 from tests.support.machine import BIN, PATIENCE
 
 
@@ -87,3 +89,17 @@ def test_a_watcher_that_does_not_read_holds_up_no_writer_and_misses_nothing(mach
                 "memory", command="create", path=f"/project/{'n' * 120}/{'n' * 120}/{'n' * 120}/{number}", content="x"
             )
         assert [news()["path"].rpartition("/")[2] for _ in range(600)] == [str(number) for number in range(600)]
+
+
+def test_a_read_during_a_rebuild_leaves_no_reader_on_the_old_index(daemon, monkeypatch):
+    indexes, streams, rebuild, destroy = [], [], Index.rebuild, database.destroy
+
+    def read():
+        with indexes[0].reading() as catalog:
+            streams.append(catalog.news_bounds()[0])
+
+    monkeypatch.setattr(Index, "rebuild", lambda index: (indexes.append(index), rebuild(index)))
+    monkeypatch.setattr(database, "destroy", lambda path: (read(), destroy(path)))
+    daemon.call("index.rebuild")
+    read()
+    assert streams[0] != streams[-1]

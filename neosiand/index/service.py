@@ -138,10 +138,10 @@ class Index:
     @contextmanager
     def reading(self) -> Iterator[Catalog]:
         """A snapshot, from any thread."""
-        generation, db = self._generation, None
+        generation, idle, db = self._generation, self._readers, None
         try:
             try:
-                db = self._readers.pop()
+                db = idle.pop()
             except IndexError:
                 db = apsw.Connection(self._path, apsw.SQLITE_OPEN_READONLY)
                 db.set_busy_timeout(1000)
@@ -155,8 +155,8 @@ class Index:
             raise IndexLost from error
         else:
             # A statement that was not read to its end would pin this snapshot.
-            if generation == self._generation and len(self._readers) < IDLE_READERS and not db.txn_state():
-                self._readers.append(db)
+            if generation == self._generation and len(idle) < IDLE_READERS and not db.txn_state():
+                idle.append(db)
                 db = None
         finally:
             if db is not None:
@@ -272,4 +272,5 @@ class Index:
             if db is not None:
                 db.close(True)
         database.destroy(self._path)
+        self._readers = []  # a read that began meanwhile may have opened the old file, and must not be reused
         self._open()
